@@ -1,0 +1,1 @@
+"""The offline side of Tickvane: train, evaluate and export."""

@@ -1,0 +1,1 @@
+"""Tickvane: streaming price and volume forecasts."""

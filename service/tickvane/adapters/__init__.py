@@ -1,0 +1,1 @@
+"""Everything that touches the outside: Kafka, ONNX Runtime, files, metrics and HTTP."""

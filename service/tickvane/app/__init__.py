@@ -1,0 +1,1 @@
+"""Wiring: the service, replay and the command line."""

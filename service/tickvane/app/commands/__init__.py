@@ -1,0 +1,1 @@
+"""One module per subcommand. See `tickvane.app.cli` for what each provides."""

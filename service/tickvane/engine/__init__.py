@@ -1,0 +1,1 @@
+"""The engine that serving, replay and training all call. No I/O and no clock."""

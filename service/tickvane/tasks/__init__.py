@@ -1,0 +1,1 @@
+"""The forecasting tasks, a folder each. Arrays in, arrays out."""

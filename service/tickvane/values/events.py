@@ -1,0 +1,57 @@
+"""Batches of input and output, held as columns."""
+
+from dataclasses import dataclass
+
+from tickvane.values.arrays import F64, I64
+from tickvane.values.names import Output, Stream
+
+MAX_SYMBOL_LENGTH = 64
+"""In characters."""
+
+
+@dataclass(frozen=True, slots=True)
+class Events:
+    """Input records in log order.
+
+    `ts` is epoch milliseconds. `columns` holds every numeric field of the stream, optional ones
+    too, as contiguous writable arrays with NaN for an absent value:
+
+    - quotes: bid, ask, bid_size, ask_size, last, cum_volume
+    - volume: volume, bar_ms
+    - bars: open, high, low, close, volume
+    """
+
+    stream: Stream
+    symbols: list[str]
+    ts: I64
+    columns: dict[str, F64]
+
+    def __len__(self) -> int:
+        return len(self.symbols)
+
+    def __getitem__(self, span: slice) -> "Events":
+        columns = {name: column[span] for name, column in self.columns.items()}
+        return Events(self.stream, self.symbols[span], self.ts[span], columns)
+
+
+@dataclass(frozen=True, slots=True)
+class Forecasts:
+    """Forecasts of one kind, each symbol's in the order made. Every value is finite.
+
+    `columns` holds the numeric fields of the message, in its order:
+
+    - price: mid, change, lower, upper, horizon_ms
+    - volume: volume, lower, upper
+    - plan: volume, lower, upper, made_at. A row is one bar; adjacent rows with the same symbol
+      and `made_at` are one plan.
+    - bars: those that the bundle's target defines
+    """
+
+    output: Output
+    model: str
+    symbols: list[str]
+    ts: I64
+    columns: dict[str, F64 | I64]
+
+    def __len__(self) -> int:
+        return len(self.symbols)

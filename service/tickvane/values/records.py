@@ -1,0 +1,55 @@
+"""Kafka records in bulk: a few buffers and arrays, with no Python object per record."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tickvane.values.arrays import I64
+
+
+@dataclass(frozen=True, slots=True)
+class Packed:
+    """Byte strings laid end to end, each followed by one newline.
+
+    Item `i` is `data[starts[i] : starts[i + 1] - 1]`, so `starts` has one entry more than there
+    are items. An item may hold newlines of its own. A null is held as an empty item.
+    """
+
+    data: bytes | bytearray
+    starts: I64
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, index: int) -> bytes:
+        return bytes(self.data[self.starts[index] : self.starts[index + 1] - 1])
+
+    @classmethod
+    def of(cls, items: list[bytes]) -> "Packed":
+        starts = np.cumsum([0, *(len(item) + 1 for item in items)], dtype=np.int64)
+        return cls(b"\n".join([*items, b""]), starts)
+
+
+@dataclass(frozen=True, slots=True)
+class Records:
+    """Committed records of one partition, in offset order. `timestamps` is epoch milliseconds."""
+
+    keys: Packed
+    values: Packed
+    offsets: I64
+    timestamps: I64
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+
+@dataclass(frozen=True, slots=True)
+class Rejection:
+    """Why the record at `index` of a batch was refused.
+
+    `reason` is one of a small fixed set, and is a metric label. `detail` is for people.
+    """
+
+    index: int
+    reason: str
+    detail: str
