@@ -1,0 +1,1 @@
+"""The offline subcommands. Each imports the training libraries only when it runs."""

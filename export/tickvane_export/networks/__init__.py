@@ -1,0 +1,1 @@
+"""Blocks from which the tasks compose their networks."""

@@ -1,0 +1,93 @@
+"""Labelled samples: what a model saw, and what then happened."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickvane.tasks.base import Inputs
+from tickvane.values.arrays import F32, F64, I64, Mask
+from tickvane.values.events import Events
+from tickvane.values.options import EngineOptions
+
+Predictor = Callable[[Inputs], NDArray[Any]]
+"""Maps a batch of inputs and facts, never labels, to `[rows]` or `[rows, outputs]`."""
+
+_BATCH_BYTES = 16 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Events in time order, and how the engine should read them."""
+
+    events: Events
+    options: EngineOptions = field(default_factory=EngineOptions)
+    tz: str = "UTC"
+    """The zone in which days are counted."""
+    until: datetime | None = None
+    """Where the test span starts, in `tz` unless it has a zone. By default, near the end."""
+    name: str = "data"
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Some of one head's samples, in the order the engine made them.
+
+    Inputs stay on disk until `batch` reads them, so subsets are cheap.
+    """
+
+    stored: Mapping[str, NDArray[Any]]
+    """Memory maps of every sample's inputs, facts and labels."""
+    inputs: tuple[str, ...]
+    labels: tuple[str, ...]
+    rows: I64
+    """Where these samples are in `stored`."""
+    names: tuple[str, ...]
+    """The symbols that `symbol` indexes."""
+    symbol: I64
+    source: I64
+    """Which of the datasets each sample came from."""
+    ts: I64
+    known_at: I64
+    day: I64
+    """The local day of `ts`, counted from 1970."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, name: str) -> F64:
+        """A fact or a label, for all these samples."""
+        return np.asarray(self.stored[name][self.rows], np.float64)
+
+    def take(self, which: I64 | Mask | slice) -> "Samples":
+        columns = ("rows", "symbol", "source", "ts", "known_at", "day")
+        return replace(self, **{name: getattr(self, name)[which] for name in columns})
+
+    def thin(self, limit: int) -> "Samples":
+        """At most `limit` samples, drawn evenly at random and the same on every call."""
+        if len(self) <= limit:
+            return self
+        return self.take(np.sort(np.random.default_rng(0).choice(len(self), limit, replace=False)))
+
+    def batch(self, which: I64 | slice = slice(None)) -> Inputs:
+        """Read inputs and facts into memory: by default all of them, so `thin` first."""
+        rows = self.rows[which]
+        return {
+            name: array.take(rows, axis=0)
+            for name, array in self.stored.items()
+            if name not in self.labels
+        }
+
+    def batches(self) -> Iterator[Inputs]:
+        row_bytes = sum(array[:1].nbytes for array in self.stored.values())
+        size = max(1, _BATCH_BYTES // max(1, row_bytes))
+        for start in range(0, len(self), size):
+            yield self.batch(slice(start, start + size))
+
+    def predict(self, predictor: Predictor) -> F32:
+        """The predictor's `[rows, outputs]`, made a batch at a time."""
+        output = np.concatenate([predictor(batch) for batch in self.batches()])
+        return output.astype(np.float32, copy=False).reshape(len(self), -1)
