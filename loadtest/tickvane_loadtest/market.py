@@ -1,0 +1,148 @@
+"""A seeded simulated market: quotes on a price grid, and volume with a daily and weekly season.
+
+With `signal`, a slowly changing pressure shows in the two sizes of the book and pulls the price
+after it. Without, the sizes look the same and the price is a random walk that nothing predicts.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tickvane.values.arrays import F64, I64, kernel
+from tickvane.values.events import Events
+
+TICK_MS = 3_000
+MINUTE_MS = 60_000
+DAY_MS = 86_400_000
+START_MS = 1_704_067_200_000
+"""Monday 1 January 2024, 00:00 UTC."""
+
+_PRESSURE_MEMORY = 0.85
+_PRESSURE_PULL = 0.3
+"""Price steps per quote, for one standard deviation of pressure."""
+_ACTIVITY_MEMORY = 0.98
+_CENTS = 100
+
+
+def symbol_names(count: int) -> list[str]:
+    return [f"SIM{index:0{len(str(count - 1))}d}" for index in range(count)]
+
+
+class Market:
+    """Symbols that all quote and trade at each time asked for. Each call goes on from the last.
+
+    Events come in time order, and within one time in the order of `symbols`. The market never
+    closes, and its seasons are in UTC.
+    """
+
+    def __init__(self, symbols: Sequence[str], *, signal: bool = True, seed: int = 0) -> None:
+        self.symbols = list(symbols)
+        self._random = np.random.default_rng(seed)
+        self._pull = _PRESSURE_PULL if signal else 0.0
+        count = len(self.symbols)
+        self._cents = self._random.uniform(20, 200, count) * _CENTS
+        self._per_minute = self._random.uniform(200, 2_000, count)
+        self._pressure = self._random.standard_normal(count)
+        self._activity = self._random.standard_normal(count)
+        self._traded = np.zeros(count)
+
+    def quotes(self, times: I64, *, cum_volume: bool = False) -> Events:
+        """One quote per symbol at each time. Volume assumes that the times are a tick apart."""
+        pressure = self._wander(self._pressure, _PRESSURE_MEMORY, len(times))
+        noise = self._random.standard_normal((3, *pressure.shape))
+        steps = self._pull * pressure + noise[0]
+        path = self._cents + np.cumsum(steps, axis=0)
+        bid = np.maximum(np.floor(path - steps), 1)
+        self._cents = self._cents + steps.sum(axis=0)
+        ask = bid + 1 + (self._random.random(bid.shape) < 0.2)
+        traded = np.full(bid.shape, np.nan)
+        if cum_volume:
+            counts = self._counts(times, TICK_MS)
+            traded = self._traded + np.cumsum(counts, axis=0)
+            self._traded = self._traded + counts.sum(axis=0)
+        columns = {
+            "bid": bid / _CENTS,
+            "ask": ask / _CENTS,
+            "bid_size": np.ceil(40 * np.exp(0.6 * pressure + 0.3 * noise[1])),
+            "ask_size": np.ceil(40 * np.exp(-0.6 * pressure + 0.3 * noise[2])),
+            "last": np.where(self._random.random(bid.shape) < 0.5, bid, ask) / _CENTS,
+            "cum_volume": traded,
+        }
+        return Events("quotes", *self._rows(times, columns))
+
+    def bars(self, times: I64, bar_ms: int = MINUTE_MS) -> Events:
+        """One finished volume bar per symbol, starting at each time."""
+        volume = self._counts(times, bar_ms)
+        columns = {"volume": volume, "bar_ms": np.full_like(volume, bar_ms)}
+        return Events("volume", *self._rows(times, columns))
+
+    def transactions(self, times: I64, step_ms: int) -> Events:
+        """One transaction per symbol at each time, holding the volume of `step_ms`."""
+        volume = self._counts(times, step_ms)
+        columns = {"volume": volume, "bar_ms": np.full_like(volume, np.nan)}
+        return Events("volume", *self._rows(times, columns))
+
+    def _counts(self, times: I64, span_ms: int) -> F64:
+        minutes = span_ms / MINUTE_MS
+        activity = self._wander(self._activity, _ACTIVITY_MEMORY**minutes, len(times))
+        expected = self._per_minute * minutes * _season(times)[:, None] * np.exp(0.25 * activity)
+        return np.asarray(self._random.poisson(expected), dtype=np.float64)
+
+    def _wander(self, level: F64, memory: float, steps: int) -> F64:
+        shocks = np.sqrt(1 - memory**2) * self._random.standard_normal((steps, len(level)))
+        _accumulate(shocks, level, memory)
+        return shocks
+
+    def _rows(self, times: I64, columns: dict[str, F64]) -> tuple[list[str], I64, dict[str, F64]]:
+        flat = {name: column.ravel() for name, column in columns.items()}
+        return self.symbols * len(times), np.repeat(times, len(self.symbols)), flat
+
+
+def schedule(count: int, step_ms: int, start_ms: int = START_MS) -> I64:
+    return start_ms + step_ms * np.arange(count, dtype=np.int64)
+
+
+def quotes(
+    symbols: int,
+    ticks: int,
+    *,
+    signal: bool = True,
+    seed: int = 0,
+    start_ms: int = START_MS,
+    cum_volume: bool = False,
+) -> Events:
+    """`ticks` quotes for each symbol, one tick apart."""
+    market = Market(symbol_names(symbols), signal=signal, seed=seed)
+    return market.quotes(schedule(ticks, TICK_MS, start_ms), cum_volume=cum_volume)
+
+
+def volume_bars(
+    symbols: int, bars: int, *, seed: int = 0, start_ms: int = START_MS, bar_ms: int = MINUTE_MS
+) -> Events:
+    """`bars` finished bars for each symbol."""
+    return Market(symbol_names(symbols), seed=seed).bars(schedule(bars, bar_ms, start_ms), bar_ms)
+
+
+def transactions(
+    symbols: int, count: int, *, seed: int = 0, start_ms: int = START_MS, step_ms: int = 1_000
+) -> Events:
+    """`count` raw transactions for each symbol, `step_ms` apart."""
+    market = Market(symbol_names(symbols), seed=seed)
+    return market.transactions(schedule(count, step_ms, start_ms), step_ms)
+
+
+def _season(times: I64) -> F64:
+    """Busy in the morning and afternoon, quiet at night, and quieter at weekends."""
+    turn = 2 * np.pi * (times % DAY_MS) / DAY_MS
+    weekend = (times - START_MS) // DAY_MS % 7 >= 5
+    daily: F64 = np.exp(-0.7 * np.cos(turn) - 0.3 * np.cos(3 * turn + np.pi))
+    return daily * np.where(weekend, 0.6, 1.0)
+
+
+@kernel
+def _accumulate(shocks: F64, level: F64, memory: float) -> None:
+    """Turn each column of shocks into an autoregression, and leave its last value in `level`."""
+    for step in range(shocks.shape[0]):
+        for column in range(shocks.shape[1]):
+            level[column] = memory * level[column] + shocks[step, column]
+            shocks[step, column] = level[column]
