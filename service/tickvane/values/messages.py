@@ -74,7 +74,7 @@ _BAR_VOLUME = (
     Field("lower", "The lower end of its 90% interval.", minimum=0),
     Field("upper", "The upper end of its 90% interval.", minimum=0),
 )
-PLAN_BAR_FIELDS = (Field("ts", "The start of the bar.", integer=True), *_BAR_VOLUME)
+PLAN_BAR_FIELDS = (Field("bar_ts", "The start of the bar.", integer=True), *_BAR_VOLUME)
 FORECAST_FIELDS: dict[Output, tuple[Field, ...]] = {
     "price": (
         Field("mid", "The quote's mid price."),

@@ -1,0 +1,27 @@
+"""Messages on the wire: records to columns, and columns to records."""
+
+import numpy as np
+
+from tickvane.adapters.codec.decoder import Decoder
+from tickvane.adapters.codec.encoder import encode_events, encode_forecasts
+from tickvane.adapters.codec.history import decode_history, encode_history, history_symbol
+from tickvane.values.records import Packed, Records
+
+
+def warm_up() -> None:
+    """Compile the codec's kernels."""
+    values = Packed.of([b'{"symbol":"A","ts":1700000000000,"volume":1}'])
+    zero = np.zeros(1, np.int64)
+    events, _ = Decoder("volume").decode(Records(values, values, zero, zero))
+    encode_events(events)
+
+
+__all__ = [
+    "Decoder",
+    "decode_history",
+    "encode_events",
+    "encode_forecasts",
+    "encode_history",
+    "history_symbol",
+    "warm_up",
+]

@@ -1,0 +1,142 @@
+"""Forecasts and events to JSON records keyed by symbol, with no Python object per record.
+
+orjson prints each column whole, straight from its array. A compiled loop then deals the printed
+values out to their records, between the keys. Numbers keep every digit, so a topic holds the very
+values that `replay` writes.
+"""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import orjson
+
+from tickvane.values.arrays import F64, I64, U8, kernel
+from tickvane.values.events import Events, Forecasts
+from tickvane.values.messages import PLAN_BAR_FIELDS
+from tickvane.values.records import Packed
+
+_QUOTE, _ESCAPE, _COMMA, _END, _NEWLINE = b'"\\,]\n'
+
+
+def encode_forecasts(forecasts: Forecasts) -> tuple[Packed, Packed]:
+    """Keys and values: a record for each forecast, or for each whole plan."""
+    if forecasts.output == "plan":
+        return _encode_plans(forecasts)
+    columns = {"ts": forecasts.ts, **forecasts.columns}
+    return _encode(forecasts.symbols, columns, b',"model":%b}\n' % orjson.dumps(forecasts.model))
+
+
+def encode_events(events: Events) -> tuple[Packed, Packed]:
+    """Keys and values in Tickvane's own layout. NaN is sent as null, or not at all if optional."""
+    columns = {
+        name: column
+        for name, column in events.columns.items()
+        if name not in ("last", "cum_volume", "bar_ms") or not np.isnan(column).all()
+    }
+    return _encode(events.symbols, {"ts": events.ts, **columns}, b"}\n")
+
+
+def _encode(
+    symbols: list[str], columns: Mapping[str, F64 | I64], tail: bytes
+) -> tuple[Packed, Packed]:
+    count = len(symbols)
+    printed = [orjson.dumps(symbols), *map(_print, map(np.ascontiguousarray, columns.values()))]
+    cursors = np.array([*accumulate(map(len, printed), initial=1)])
+    text = np.frombuffer(b"".join(printed), np.uint8)
+    labels, label_starts = _labels(tuple(columns), tail)
+    data = bytearray(len(text) + count * len(labels))
+    starts = np.empty(count + 1, np.int64)
+    del data[_deal(text, cursors, labels, label_starts, np.frombuffer(data, np.uint8), starts) :]
+    return _keys(symbols), Packed(data, starts)
+
+
+def _print(value: Any) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+@lru_cache(maxsize=32)
+def _labels(names: tuple[str, ...], tail: bytes) -> tuple[U8, I64]:
+    """What stands before each value of a record, and after the last."""
+    labels = [b'{"symbol":', *(b",%b:" % orjson.dumps(name) for name in names), tail]
+    starts = np.array([*accumulate(map(len, labels), initial=0)])
+    return np.frombuffer(b"".join(labels), np.uint8), starts
+
+
+def _keys(symbols: list[str]) -> Packed:
+    data = ("\n".join(symbols) + "\n").encode()
+    starts = np.zeros(len(symbols) + 1, np.int64)
+    if _find_lines(np.frombuffer(data, np.uint8), starts):
+        return Packed(data, starts)
+    return Packed.of([symbol.encode() for symbol in symbols])
+
+
+def _encode_plans(plans: Forecasts) -> tuple[Packed, Packed]:
+    symbols, made_at = np.array(plans.symbols, object), plans.columns["made_at"]
+    first = np.ones(len(plans), np.bool_)
+    first[1:] = (symbols[1:] != symbols[:-1]) | (made_at[1:] != made_at[:-1])
+    columns = {"bar_ts": plans.ts, **plans.columns}
+    values = []
+    for start, end in pairwise([*np.flatnonzero(first).tolist(), len(plans)]):
+        bars = {
+            field.name: np.ascontiguousarray(columns[field.name][start:end])
+            for field in PLAN_BAR_FIELDS
+        }
+        peak = bars["volume"].argmax()
+        summary = {
+            "symbol": symbols[start],
+            "ts": plans.ts[start],
+            "made_at": int(made_at[start]),
+            "total": bars["volume"].sum(),
+            "peak": bars["volume"][peak],
+            "peak_ts": bars["bar_ts"][peak],
+        }
+        values.append(_print({**summary, **bars, "model": plans.model}))
+    return _keys(symbols[first].tolist()), Packed.of(values)
+
+
+@kernel
+def _find_lines(data: U8, starts: I64) -> bool:
+    """Fill in where each line after the first starts. False if there are too many."""
+    line = 1
+    for at in range(len(data)):
+        if line == len(starts):
+            return False
+        starts[line] = at + 1
+        line += data[at] == _NEWLINE
+    return True
+
+
+@kernel
+def _deal(text: U8, cursors: I64, labels: U8, label_starts: I64, out: U8, starts: I64) -> int:
+    """Write each record: a label, the next value of that column, and so on. Returns the size.
+
+    `text` is a JSON list of strings followed by lists of numbers, and `cursors` points at the
+    first value of each.
+    """
+    size = 0
+    for record in range(len(starts) - 1):
+        starts[record] = size
+        for column in range(len(cursors)):
+            for at in range(label_starts[column], label_starts[column + 1]):
+                out[np.uint64(size)] = labels[np.uint64(at)]
+                size += 1
+            if column == len(cursors) - 1:
+                break
+            at = cursors[column]
+            quoted = escaped = False
+            while True:
+                byte = text[np.uint64(at)]
+                at += 1
+                if (byte == _COMMA or byte == _END) and not quoted:  # noqa: SIM109
+                    break
+                if column == 0:
+                    quoted ^= byte == _QUOTE and not escaped
+                    escaped = byte == _ESCAPE and not escaped
+                out[np.uint64(size)] = byte
+                size += 1
+            cursors[column] = at
+    starts[-1] = size
+    return size
