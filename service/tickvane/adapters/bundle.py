@@ -44,7 +44,7 @@ def read_bundle(folder: Path) -> Bundle:
     try:
         manifest = _parse((folder / MANIFEST).read_bytes())
         graphs = {graph.file: (folder / graph.file).read_bytes() for graph in manifest.graphs}
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise TickvaneError(f"{folder} is not a usable model bundle: {error}") from error
     for graph in manifest.graphs:
         if digest(graphs[graph.file]) != graph.sha256:
@@ -53,18 +53,20 @@ def read_bundle(folder: Path) -> Bundle:
 
 
 def write_bundle(bundle: Bundle, folder: Path) -> None:
-    """Write the manifest last, since a running service swaps when the manifest changes."""
+    """The manifest appears last and whole, since a running service swaps when it changes."""
     folder.mkdir(parents=True, exist_ok=True)
     for file, content in bundle.graphs.items():
         (folder / file).write_bytes(content)
-    (folder / MANIFEST).write_text(bundle.manifest.model_dump_json(indent=2) + "\n", "utf-8")
+    draft = folder / f".{MANIFEST}"
+    draft.write_text(bundle.manifest.model_dump_json(indent=2) + "\n", "utf-8")
+    draft.replace(folder / MANIFEST)
 
 
 def _parse(content: bytes) -> Manifest:
     fields = json.loads(content)
     version = fields.get("format_version") if isinstance(fields, dict) else None
     if version != FORMAT_VERSION:
-        raise ValueError(f"its format version is {version}; this Tickvane reads {FORMAT_VERSION}")
+        raise ValueError(f"its format version is {version!r}; this Tickvane reads {FORMAT_VERSION}")
     try:
         return Manifest.model_validate(fields)
     except ValidationError as error:
