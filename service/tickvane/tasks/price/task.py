@@ -1,0 +1,153 @@
+"""The price task: quotes to ticks, ticks to model inputs, model outputs to forecasts."""
+
+from typing import Any
+
+import numpy as np
+
+from tickvane.tasks.base import Inputs, Lineup, Model, Recorder, Task
+from tickvane.tasks.price.features import CONTEXT, FEATURES, RAW, observe, window_type
+from tickvane.tasks.price.outcomes import LABEL, outcome_type, publish
+from tickvane.tasks.price.paper import PAPER, paper_inputs
+from tickvane.tasks.price.spec import UNITS, check_spec
+from tickvane.tasks.price.ticks import CLOCK, QUOTE, TICK, TICKS_PER_QUOTE, sample
+from tickvane.tasks.state import State
+from tickvane.values.arrays import F64, I64, Rows
+from tickvane.values.errors import TickvaneError
+from tickvane.values.events import Events, Forecasts
+from tickvane.values.manifest import MAIN, ModelSpec
+from tickvane.values.options import EngineOptions
+
+_TIMING = {"window", "horizon", "interval_ms", "gap_ms"}
+_NO_OUTPUT = np.empty(0)
+_NO_LABELS = np.empty(0, LABEL)
+
+
+class PriceTask(Task):
+    """Forecasts the mean mid of the next ticks at every tick that has a full window.
+
+    A recorder gets the facts `mid`, `scale`, and `forecast`, `lower` and `upper` as relative
+    changes, and the label `outcome`, also a relative change.
+    """
+
+    name = "price"
+
+    def __init__(
+        self, state: State, lineup: Lineup, options: EngineOptions, recorder: Recorder | None
+    ) -> None:
+        super().__init__(state, lineup, options, recorder)
+        spec = lineup.model.spec
+        check_spec(spec)
+        if lineup.shadow:
+            _check_shadow(spec, lineup.shadow.spec)
+        self._clocks = state.table("price.clock", CLOCK)
+        self._windows = state.table("price.window", window_type(spec.window))
+        self._outcomes = state.table("price.outcome", outcome_type(spec.horizon))
+
+    @classmethod
+    def input_shapes(cls, spec: ModelSpec) -> dict[str, tuple[int, ...]]:
+        check_spec(spec)
+        return {
+            "features": (spec.window, len(FEATURES)),
+            "context": (len(CONTEXT),),
+            "raw": (spec.window, len(RAW)),
+            "paper": (spec.window, len(PAPER)),
+        }
+
+    def forget_model(self) -> None:
+        self._outcomes.clear(np.arange(self.state.capacity))
+
+    def ingest(self, slots: I64, events: Events) -> list[Forecasts]:
+        ticks = self._sample(slots, events)
+        if not len(ticks):
+            return []
+        model, shadow = self.lineup.model, self.lineup.shadow
+        inputs, mids, scales = self._observe(ticks)
+        labels = np.empty(ticks["repeats"].sum(), LABEL) if self.recorder else _NO_LABELS
+        keys, values, matured = publish(
+            self._outcomes.rows[0],
+            self._outcomes.dirty[0],
+            ticks,
+            scales,
+            inputs["context"],
+            _run(model, inputs, mids, scales),
+            _run(shadow, inputs, mids, scales),
+            self.options.correction,
+            1.0 if model.spec.origin == "user" else 0.0,
+            labels,
+            self.tally,
+        )
+        if self.recorder:
+            _record(self.recorder, keys, values, inputs, scales, labels[:matured])
+        columns = {
+            "mid": values[0],
+            "change": values[1],
+            "lower": values[2],
+            "upper": values[3],
+            "horizon_ms": np.full(keys.shape[1], model.spec.horizon * model.spec.interval_ms),
+        }
+        return self.forecasts("price", keys[0], keys[1], columns)
+
+    def _sample(self, slots: I64, events: Events) -> Rows:
+        spec = self.lineup.model.spec
+        ticks = np.empty(TICKS_PER_QUOTE * len(slots) + 1, TICK)
+        count = sample(
+            self._clocks.rows[0],
+            self._clocks.dirty[0],
+            slots,
+            events.ts,
+            tuple(map(events.columns.__getitem__, QUOTE)),
+            spec.interval_ms,
+            spec.gap_ms,
+            spec.window,
+            ticks,
+            self.tally,
+        )
+        return ticks[:count]
+
+    def _observe(self, ticks: Rows) -> tuple[dict[str, Any], F64, F64]:
+        """The inputs that the models ask for, and the mid and scale of each row."""
+        model, shadow = self.lineup.model, self.lineup.shadow
+        wanted = model.spec.inputs[MAIN] + (shadow.spec.inputs[MAIN] if shadow else ())
+        rows, window = len(ticks), model.spec.window
+        due = np.empty((2, rows))
+        features = np.empty((rows, window, len(FEATURES)), np.float32)
+        context = np.empty((rows, len(CONTEXT)), np.float32)
+        raw = np.empty((rows if "raw" in wanted or "paper" in wanted else 0, window, len(RAW)))
+        windows = self._windows
+        count = observe(windows.rows[0], windows.dirty[0], ticks, due, features, context, raw)
+        inputs: dict[str, Any] = {"features": features[:count], "context": context[:count]}
+        if len(raw):
+            inputs["raw"] = raw[:count]
+        if "paper" in wanted:
+            inputs["paper"] = paper_inputs(raw[:count])
+        return inputs, due[0, :count], due[1, :count]
+
+
+def _check_shadow(spec: ModelSpec, shadow: ModelSpec) -> None:
+    check_spec(shadow)
+    for key in sorted(_TIMING):
+        if getattr(spec, key) != getattr(shadow, key):
+            raise TickvaneError(
+                f"the shadow price model has {key} = {getattr(shadow, key)}, and must match the "
+                f"serving model's {getattr(spec, key)}"
+            )
+
+
+def _run(model: Model | None, inputs: Inputs, mids: F64, scales: F64) -> F64:
+    """The model's forecasts in the scaled unit."""
+    if model is None or not len(mids):
+        return _NO_OUTPUT
+    return UNITS[model.spec.unit](model.run(inputs)[:, 0].astype(np.float64), mids, scales)
+
+
+def _record(
+    recorder: Recorder, keys: I64, values: F64, inputs: Inputs, scales: F64, labels: Rows
+) -> None:
+    slots, ts, rows = keys
+    if len(rows):
+        facts = dict(zip(("forecast", "lower", "upper"), values[1:] / values[0], strict=True))
+        seen = {name: array[rows] for name, array in inputs.items()}
+        recorder.sampled(MAIN, slots, ts, seen, facts | {"mid": values[0], "scale": scales[rows]})
+    if len(labels):
+        slots, ts, known_at, outcome = (labels[name].copy() for name in LABEL.names or ())
+        recorder.labelled(MAIN, slots, ts, known_at, {"outcome": outcome})

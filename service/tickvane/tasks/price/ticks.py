@@ -1,0 +1,158 @@
+"""Turns each symbol's quotes into evenly spaced ticks.
+
+- The first quote in an interval is its tick. Later ones only update the book, which empty
+  intervals repeat. With interval 0 every quote is a tick.
+- A quote older than the symbol's latest is late, and is left out.
+- A quote more than the gap away from the symbol's latest is held. If the next quote follows on
+  from it, the clock jumps and both count; otherwise it was a stray and costs nothing.
+- The clock jumps back only to undo a jump ahead, or by more than a year. So quotes sent again
+  are late, while a feeder whose clock was wrong for a while is heard once it is right.
+- Of ticks with the same timestamp, only the first may publish.
+- A quote with neither size counts as a balanced book.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tickvane.values.arrays import F64, I64, Mask, Rows, kernel
+
+QUOTE = ("bid", "ask", "bid_size", "ask_size", "last", "cum_volume")
+_BOOK = np.dtype([("ts", "i8"), *((name, "f8") for name in QUOTE)])
+CLOCK = np.dtype(
+    [
+        ("book", _BOOK),  # the latest quote
+        ("held", _BOOK),
+        ("since", "i8"),  # when the clock last jumped
+        ("floor", "i8"),  # the end of the last stretch, before that jump, that could publish
+        ("length", "i8"),  # intervals since that jump; 0 for a symbol never seen
+        ("holding", "i8"),
+    ]
+)
+TICK = np.dtype(
+    [
+        ("book", _BOOK),
+        ("slot", "i8"),
+        ("known_at", "i8"),  # the time of the quote that revealed it
+        ("repeats", "i4"),  # consecutive intervals with this book
+        ("valid", "?"),
+        ("restart", "?"),  # the clock jumped just before it
+        ("publish", "?"),
+    ],
+    align=True,
+)
+TICKS_PER_QUOTE = 3
+"""A held quote, the empty intervals after it, and the quote itself."""
+
+_YEAR_MS = 366 * 86_400_000
+_NEVER = -(2**62)
+_TINY, _HUGE = 1e-30, 1e30
+"""Prices and sizes outside this range, which 32-bit model inputs can hold, are not a market's."""
+
+
+@kernel
+def sample(
+    clocks: Rows,
+    dirty: Mask,
+    slots: I64,
+    ts: I64,
+    columns: tuple[F64, ...],
+    interval: int,
+    gap: int,
+    window: int,
+    ticks: Rows,
+    tally: Rows,
+) -> int:
+    """Write the ticks that these quotes make into `ticks`, and return their number.
+
+    `ticks` needs `TICKS_PER_QUOTE` rows for each quote, and a last one to work in.
+    """
+    bid, ask, bid_size, ask_size, last, cum_volume = columns
+    quote = ticks[-1]["book"]
+    count = 0
+    for i in range(len(slots)):
+        slot = slots[i]
+        clock = clocks[slot]
+        dirty[slot] = True
+        quote["ts"], quote["bid"], quote["ask"] = ts[i], bid[i], ask[i]
+        quote["bid_size"], quote["ask_size"] = bid_size[i], ask_size[i]
+        quote["last"], quote["cum_volume"] = last[i], cum_volume[i]
+        if math.isnan(bid_size[i]) and math.isnan(ask_size[i]):
+            quote["bid_size"] = quote["ask_size"] = 1.0
+        if not _is_valid(quote):
+            tally[0]["unusable"] += 1
+        book = clock["book"]
+        step = ts[i] - book["ts"]
+        near = clock["length"] > 0 and abs(step) <= gap
+        if clock["holding"]:
+            clock["holding"] = 0
+            if not near and 0 <= ts[i] - clock["held"]["ts"] <= gap:
+                _jump(clock, clock["held"], window)
+                _write(ticks[count], slot, book, True, False)
+                count += 1
+                near, step = True, ts[i] - book["ts"]
+            elif near or step < 0:
+                tally[0]["late"] += 1
+        if near and step >= 0:
+            passed = ts[i] // interval - book["ts"] // interval if interval else 1
+            if passed > 1:
+                _write(ticks[count], slot, book, False, False)
+                ticks[count]["repeats"] = passed - 1
+                ticks[count]["known_at"] = ts[i]
+                count += 1
+            if passed:
+                _write(ticks[count], slot, quote, False, step > 0)
+                count += 1
+            clock["length"] += passed
+            clock["book"] = quote
+        elif near or not _may_jump(clock, ts[i]):
+            tally[0]["late"] += 1
+        elif clock["length"] and window > 1:
+            clock["held"] = quote
+            clock["holding"] = 1
+        else:
+            _jump(clock, quote, window)
+            _write(ticks[count], slot, quote, True, True)
+            count += 1
+    return count
+
+
+@kernel
+def _is_valid(book: Any) -> bool:
+    """Two-sided and not crossed. Every comparison with NaN is false."""
+    return bool(
+        _TINY < book["bid"] <= book["ask"] < _HUGE
+        and _TINY < book["bid_size"] < _HUGE
+        and _TINY < book["ask_size"] < _HUGE
+    )
+
+
+@kernel
+def _may_jump(clock: Any, ts: int) -> bool:
+    now = clock["book"]["ts"]
+    if clock["length"] == 0 or ts > now or ts < now - _YEAR_MS:
+        return True
+    return bool(clock["floor"] < ts < clock["since"])
+
+
+@kernel
+def _jump(clock: Any, quote: Any, window: int) -> None:
+    if clock["length"] == 0 or quote["ts"] <= clock["floor"]:
+        clock["floor"] = _NEVER
+    elif clock["length"] >= window and quote["ts"] > clock["book"]["ts"]:
+        clock["floor"] = clock["book"]["ts"]
+    clock["book"] = quote
+    clock["since"] = quote["ts"]
+    clock["length"] = 1
+
+
+@kernel
+def _write(tick: Any, slot: int, book: Any, restart: bool, publish: bool) -> None:
+    tick["book"] = book
+    tick["slot"] = slot
+    tick["known_at"] = book["ts"]
+    tick["repeats"] = 1
+    tick["valid"] = _is_valid(book)
+    tick["restart"] = restart
+    tick["publish"] = publish
