@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from tickvane.adapters.codec import shape
+from tickvane.adapters.codec.moments import TextTimes
 from tickvane.adapters.codec.parsing import Fault, parse_batch
 from tickvane.adapters.codec.shape import Columns, Path, Shape
 from tickvane.values import timestamps
@@ -27,8 +28,8 @@ from tickvane.values.records import Packed, Records, Rejection
 
 _OUTSIDE = (KEY, TIME, COUNT)
 _LAST_MARK = max(timestamps.TIME_FAULTS)
-_SIDES = {"bid": "bid_size", "ask": "ask_size", "bid_size": "bid", "ask_size": "ask"}
-"""Each half of a side of the book, and the half that is given whenever it is."""
+_HALVES = (0, 2), (1, 3), (2, 0), (3, 1)
+"""A quote's first four fields are bid, ask, bid_size and ask_size: each, and its other half."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,13 +50,14 @@ class _Batch:
 
 
 class Decoder:
-    """Decodes the records of one stream. It keeps nothing between batches."""
+    """Decodes the records of one stream."""
 
     def __init__(self, stream: Stream, mapping: FeedMapping | None = None) -> None:
         self._stream = stream
         self._mapping = mapping or FeedMapping()
         self._sources = self._mapping.sources(stream)
         self._names = [field.name for field in FIELDS[stream]]
+        self._text_times = TextTimes(self._mapping)
         self._shape = Shape(self._leaves())
         self._filter_shape = Shape(_leaves(tuple(self._mapping.where), shape.SCALAR))
         self._node = {
@@ -137,7 +139,7 @@ class Decoder:
         elif "ts" in self._node:
             ts = self._field_times(batch, self._node["ts"])
         else:
-            ts = self._from_text(_texts(self._shape, batch, self._sources["ts"]))
+            ts = self._text_times.read(_texts(self._shape, batch, self._sources["ts"]))
         if len(ts) and ts[ts.argmin()] <= _LAST_MARK:
             for mark, detail in timestamps.TIME_FAULTS.items():
                 missing = mark == timestamps.MISSING
@@ -149,6 +151,8 @@ class Decoder:
         seen, unit = batch.columns.seen[node], self._mapping.ts_unit
         if seen == shape.INTEGER:
             return timestamps.from_numbers(bits, unit)
+        if seen == shape.TEXT:
+            return self._text_times.read(_texts(self._shape, batch, self._sources["ts"]))
         ts = timestamps.from_numbers(bits.view(np.float64), unit)
         if seen & shape.INTEGER:
             whole = kinds == shape.INTEGER
@@ -156,14 +160,8 @@ class Decoder:
         if seen & shape.TEXT:
             spelled = kinds == shape.TEXT
             texts = _texts(self._shape, batch, self._sources["ts"])
-            ts[spelled] = self._from_text(list(compress(texts, spelled.tolist())))
+            ts[spelled] = self._text_times.read(list(compress(texts, spelled.tolist())))
         return ts
-
-    def _from_text(self, texts: list[str]) -> I64:
-        # Polars takes long to import, and most feeds never need it.
-        from tickvane.adapters.times import from_text
-
-        return from_text(texts, self._mapping)
 
     def _numbers(self, batch: _Batch) -> F64:
         table = batch.columns.bits.take(self._number_nodes, axis=0).view(np.float64)
@@ -178,16 +176,16 @@ class Decoder:
         return table
 
     def _check_sides(self, batch: _Batch, table: F64) -> None:
-        """A side of the book may be left out, but not half of one, and not every field."""
-        seen, kinds = batch.columns.seen, batch.columns.kinds
-        nodes = [self._node.get(half, 0) for half in _SIDES]
-        if not any(seen[node] & shape.ABSENT for node in nodes):
+        """A quote may leave out a side, or both sizes, but not one half of a side, nor all."""
+        seen = batch.columns.seen
+        if not any(seen[node] & shape.ABSENT for node in self._number_nodes[:4].tolist()):
             return
-        for (half, other), node in zip(_SIDES.items(), nodes, strict=True):
-            alone = (kinds[node] == shape.ABSENT) & (table[self._names.index(other)] > 0)
-            batch.drop(alone, ("missing_field", f"{half} is missing"))
-        bare = (kinds[self._number_nodes] == shape.ABSENT).all(axis=0)
-        batch.drop(bare, ("missing_field", "bid, ask and their sizes are missing"))
+        absent = batch.columns.kinds[self._number_nodes] == shape.ABSENT
+        batch.drop(absent.all(axis=0), ("missing_field", "bid, ask and their sizes are missing"))
+        absent[2:4] &= absent[2] != absent[3]
+        for half, other in _HALVES:
+            alone = absent[half] & (table[other] > 0)
+            batch.drop(alone, ("missing_field", f"{self._names[half]} is missing"))
 
 
 def _path(part: str) -> Path:

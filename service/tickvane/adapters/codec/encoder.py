@@ -12,13 +12,16 @@ from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
-from tickvane.values.arrays import F64, I64, U8, kernel
+from tickvane.values.arrays import I64, U8, kernel
 from tickvane.values.events import Events, Forecasts
 from tickvane.values.messages import PLAN_BAR_FIELDS
 from tickvane.values.records import Packed
 
 _QUOTE, _ESCAPE, _COMMA, _END, _NEWLINE = b'"\\,]\n'
+_CLEARLY_MS = 10**11
+"""Nearer 1970 than this, milliseconds would be read back as seconds, so times go as text."""
 
 
 def encode_forecasts(forecasts: Forecasts) -> tuple[Packed, Packed]:
@@ -36,11 +39,13 @@ def encode_events(events: Events) -> tuple[Packed, Packed]:
         for name, column in events.columns.items()
         if name not in ("last", "cum_volume", "bar_ms") or not np.isnan(column).all()
     }
-    return _encode(events.symbols, {"ts": events.ts, **columns}, b"}\n")
+    unclear = (np.abs(events.ts) < _CLEARLY_MS).any()
+    ts = events.ts.astype("datetime64[ms]") if unclear else events.ts
+    return _encode(events.symbols, {"ts": ts, **columns}, b"}\n")
 
 
 def _encode(
-    symbols: list[str], columns: Mapping[str, F64 | I64], tail: bytes
+    symbols: list[str], columns: Mapping[str, NDArray[Any]], tail: bytes
 ) -> tuple[Packed, Packed]:
     count = len(symbols)
     printed = [orjson.dumps(symbols), *map(_print, map(np.ascontiguousarray, columns.values()))]
@@ -54,7 +59,7 @@ def _encode(
 
 
 def _print(value: Any) -> bytes:
-    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC)
 
 
 @lru_cache(maxsize=32)

@@ -145,10 +145,10 @@ def _unpack(data: U8, plan: I64, bits: I64, kinds: U8, seen: U8) -> None:
             if tag == 0xCB:
                 value, kind = _big_endian(data, at, 8), FLOAT
                 at += 8
-            elif tag == 0xCF or tag == 0xD3:  # noqa: SIM109
+            elif tag == 0xCF or tag == 0xD3:
                 value, kind = _big_endian(data, at, 8), INTEGER
                 at += 8
-            elif tag == 0xC0 or tag == 0xC2:  # noqa: SIM109
+            elif tag == 0xC0 or tag == 0xC2:
                 kind, end = NULL if tag == 0xC0 else ABSENT, plan[1, node]
             elif 0xA0 <= tag < 0xC0:
                 kind = TEXT
