@@ -1,0 +1,167 @@
+"""Files to one batch of events in time order."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from tickvane.adapters.files import columns
+from tickvane.adapters.files.rows import RowReader, Rows
+from tickvane.adapters.files.summary import Summary
+from tickvane.adapters.files.tables import Dialect, Table, list_files, open_tables
+from tickvane.values.errors import TickvaneError
+from tickvane.values.events import Events
+from tickvane.values.mapping import FeedMapping
+from tickvane.values.market import MINUTE_MS, is_bar_length
+from tickvane.values.messages import FIELDS
+from tickvane.values.names import Stream
+
+_STRAY_SHARE = 0.05
+"""The share of rows that may break a pattern, such as a total that only rises."""
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    events: Events
+    """Sorted stably by time."""
+    tz: str | None
+    """The mapping's zone, else the one that the file's times carry."""
+    summary: Summary
+    bar_ms: int | None = None
+    """The length of a volume file's bars, if it holds bars."""
+
+
+def read_events(
+    paths: Sequence[Path],
+    stream: Stream,
+    mapping: FeedMapping | None = None,
+    dialect: Dialect | None = None,
+    longest_bar_ms: int | None = None,
+) -> Loaded:
+    """Read files and folders as one stream. Raises unless some row is usable.
+
+    Asked for volume, a file that has a running total instead gives quotes.
+    """
+    mapping, dialect, summary = mapping or FeedMapping(), dialect or Dialect(), Summary()
+    parts: dict[Stream, list[Rows]] = {}
+    for path in list_files(paths):
+        with _blaming(path.name):
+            for table in open_tables(path, columns.recogniser(mapping), dialect):
+                held = _held_stream(table, stream, mapping, dialect)
+                rows = _read_table(table, held, stream, mapping, dialect, summary)
+                parts.setdefault(held, []).append(rows)
+    if not summary.used:
+        raise TickvaneError(
+            "; ".join([f"no usable rows among {summary.read:,}", *summary.reasons()])
+        )
+    if len(parts) > 1:
+        raise TickvaneError("some files hold volumes and others running totals: read them apart")
+    [(stream, tables)] = parts.items()
+    frame = pl.concat(rows.frame for rows in tables)
+    if not frame["ts"].is_sorted():
+        frame = frame.sort("ts", maintain_order=True)
+    bar_ms = None
+    if stream == "volume":
+        frame, bar_ms = _as_bars(frame, longest_bar_ms, summary)
+    return Loaded(_events(frame, stream), mapping.zone or _one_zone(tables), summary, bar_ms)
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except TickvaneError as error:
+        raise TickvaneError(f"{name}: {error}") from error
+    except pl.exceptions.PolarsError as error:
+        cause = " ".join(str(error).split())[:200]
+        raise TickvaneError(f"{name} cannot be read as a table: {cause}") from error
+
+
+def _held_stream(table: Table, asked: Stream, mapping: FeedMapping, dialect: Dialect) -> Stream:
+    """Volume comes from a running total where one is mapped, or is in a file of quotes."""
+    quote_fields = {field.name for field in FIELDS["quotes"]}
+    if asked != "volume" or {"volume", "bar_ms"} & set(mapping.map):
+        return asked
+    if quote_fields & set(mapping.map) or not mapping.covers("volume"):
+        return "quotes"
+    found = columns.locate("quotes", mapping, table.columns)
+    if "cum_volume" not in found:
+        return asked
+    if not {"bid", "ask"} & set(found):
+        return asked if "volume" in columns.locate(asked, mapping, table.columns) else "quotes"
+    trial = _read_table(table, "quotes", "quotes", mapping, dialect, Summary())
+    return "quotes" if trial.frame["cum_volume"].is_not_nan().any() else asked
+
+
+def _read_table(
+    table: Table,
+    stream: Stream,
+    asked: Stream,
+    mapping: FeedMapping,
+    dialect: Dialect,
+    summary: Summary,
+) -> Rows:
+    sources = columns.locate(stream, mapping, table.columns)
+    needed = columns.NEEDED[stream] if stream == asked else ("ts", "cum_volume")
+    columns.require(needed, sources, table.columns)
+    rows = RowReader(table, sources, mapping, summary).read(stream, dialect)
+    total = sources.get("cum_volume", ("",))[0]
+    guessed = "cum_volume" not in mapping.map and columns.plain(total) in columns.VOLUMES
+    if guessed and not _is_running_total(rows.frame):
+        summary.note(f"{total} is not used after all: it falls too often to be a running total")
+        return Rows(rows.frame.with_columns(cum_volume=np.nan), rows.tz)
+    return rows
+
+
+def _is_running_total(frame: pl.DataFrame) -> bool:
+    step = pl.col("cum_volume").fill_nan(None).diff().over("symbol", order_by="ts")
+    falls, rises = frame.select(falls=(step < 0).sum(), rises=(step > 0).sum()).row(0)
+    return bool(falls < _STRAY_SHARE * rises)
+
+
+def _as_bars(
+    frame: pl.DataFrame, longest_ms: int | None, summary: Summary
+) -> tuple[pl.DataFrame, int | None]:
+    """Mark the rows as bars if they lie on whole minutes, one for each symbol and step."""
+    if len(stated := frame["bar_ms"].drop_nans()):
+        return frame, int(stated.sort()[-1])
+    step = frame.select(pl.col("ts").diff().over("symbol")).to_series()
+    repeats = (step == 0).fill_null(False)
+    steps = step.filter(step > 0)
+    on_grid = not (frame["ts"] % MINUTE_MS).sum() and repeats.sum() <= _STRAY_SHARE * len(step)
+    if steps.is_empty() or not on_grid:
+        summary.note("each row is one transaction")
+        return frame, None
+    shortest = int(steps.sort()[int(_STRAY_SHARE * len(steps))])
+    bar_ms = min(shortest, longest_ms or shortest)
+    if not is_bar_length(bar_ms):
+        raise TickvaneError(
+            f"the rows are {bar_ms // MINUTE_MS} minutes apart, but a bar must divide a day: "
+            "state its length with --bar"
+        )
+    summary.note(f"each row is a bar of {bar_ms // MINUTE_MS}m, stamped with its start")
+    if repeats.any():
+        symbol, ts = frame.filter(repeats).select("symbol", "ts").row(0)
+        reason = "a second bar for the same symbol and time"
+        summary.set_aside[reason] += int(repeats.sum())
+        summary.examples[reason] = f"{symbol!r} at {np.datetime64(ts, 'ms')}Z"
+    return frame.filter(~repeats).with_columns(bar_ms=float(bar_ms)), bar_ms
+
+
+def _one_zone(tables: list[Rows]) -> str | None:
+    zones = sorted({rows.tz for rows in tables if rows.tz})
+    if len(zones) > 1:
+        raise TickvaneError(f"the files are in {' and '.join(zones)}: choose local time with --tz")
+    return zones[0] if zones else None
+
+
+def _events(frame: pl.DataFrame, stream: Stream) -> Events:
+    """Rows of one symbol share one string, so the list costs a pointer a row."""
+    names = frame["symbol"].unique()
+    codes = frame["symbol"].cast(pl.Enum(names)).to_physical().to_numpy()
+    symbols = np.array(names.to_list(), object)[codes].tolist()
+    numbers = {field.name: frame[field.name].to_numpy(writable=True) for field in FIELDS[stream]}
+    return Events(stream, symbols, frame["ts"].to_numpy(writable=True), numbers)

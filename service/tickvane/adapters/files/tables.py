@@ -1,0 +1,208 @@
+"""Files to tables of the user's own columns: archives, formats, and where the header is."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path, PurePath
+from typing import Literal
+
+import charset_normalizer
+import cramjam
+import polars as pl
+
+from tickvane.values.errors import TickvaneError
+
+BROKEN = "\0broken"
+"""A column that is not null in the rows that do not fit the table. It holds their text."""
+
+_UNPACK: dict[bytes, Callable[[bytes], bytes]] = {
+    b"\x1f\x8b": gzip.decompress,
+    b"\x28\xb5\x2f\xfd": lambda data: bytes(cramjam.zstd.decompress(data)),
+    b"BZh": bz2.decompress,
+    b"\xfd7zXZ": lzma.decompress,
+}
+_DAMAGED = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    cramjam.DecompressionError,
+)
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
+_SEPARATORS = ",;\t|"
+_HEAD_LINES = 50
+_HEAD_BYTES = 1 << 18
+_LIST_ITEMS = 2
+"""How many leading items of a list have a path: enough for `bids.0.1` in `[[price, size]]`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """What a user can state about text files where their content leaves it open."""
+
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """One file. Text formats give text columns, so `000001` and `NA` stay as they are."""
+
+    name: str
+    rows: pl.LazyFrame
+    """Nested values are columns named by their dotted paths."""
+    separator: str | None = None
+    first_row: int = 1
+    """The number that an editor or spreadsheet shows for the first row."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in self.rows.collect_schema() if name != BROKEN]
+
+
+def list_files(paths: Sequence[Path]) -> list[Path]:
+    """The files named, and those under the folders named."""
+    files = []
+    for path in paths:
+        if not path.exists():
+            raise TickvaneError(f"{path} does not exist")
+        inside = (file for file in sorted(path.rglob("*")) if file.is_file())
+        found = [file for file in inside if _is_data(file.relative_to(path))]
+        if path.is_dir() and not found:
+            raise TickvaneError(f"{path} is a folder with no files")
+        files += found or [path]
+    return list(dict.fromkeys(files))
+
+
+def open_tables(path: Path, known: Callable[[str], bool], dialect: Dialect) -> Iterator[Table]:
+    """The tables in a file, whatever its name. `known` tells a column's name from other text."""
+    for name, data in _members(path.name, path.read_bytes()):
+        if data.startswith(b"PAR1"):
+            yield Table(name, _flat(pl.scan_parquet(data)))
+            continue
+        text = _utf8(data, dialect.encoding)
+        opening = text[:_HEAD_BYTES].lstrip()
+        if not opening:
+            raise TickvaneError("the file is empty")
+        if opening.startswith(b"["):
+            yield Table(name, _flat(pl.read_json(text, infer_schema_length=None).lazy()))
+        elif opening.startswith(b"{"):
+            yield _json_lines(name, text)
+        else:
+            yield _delimited(name, text, known)
+
+
+def _is_data(path: PurePath) -> bool:
+    """False for the hidden and bookkeeping files that archivers and Spark leave beside data."""
+    return not any(part.startswith((".", "_")) for part in path.parts)
+
+
+def _members(name: str, data: bytes) -> Iterator[tuple[str, bytes]]:
+    try:
+        if not data.startswith(b"PK\x03\x04"):
+            unpack = next((f for magic, f in _UNPACK.items() if data.startswith(magic)), bytes)
+            yield name, unpack(data)
+            return
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+                raise TickvaneError("this is a spreadsheet workbook: save the sheet as CSV")
+            for member in sorted(archive.namelist()):
+                if _is_data(PurePath(member)) and not member.endswith("/"):
+                    yield PurePath(member).name, archive.read(member)
+    except _DAMAGED as error:
+        raise TickvaneError(f"the file cannot be unpacked: {error}") from error
+
+
+def _utf8(data: bytes, encoding: str | None) -> bytes:
+    """The text with no byte-order mark, and with line ends that polars knows."""
+    text = charset_normalizer.from_bytes(
+        data,
+        cp_isolation=[encoding] if encoding else _ENCODINGS,
+        threshold=10 if encoding else 0.5,
+        preemptive_behaviour=False,
+    ).best()
+    if text is None:
+        raise TickvaneError(
+            f"this is not Parquet, nor text in {encoding or 'a usual encoding'}: "
+            "name its encoding with --encoding"
+        )
+    return str(text).encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def _json_lines(name: str, text: bytes) -> Table:
+    line = pl.col("line").str.strip_chars()
+    whole = line.str.starts_with("{") & line.str.json_path_match("$").is_not_null()
+    lines = pl.read_lines(text).select(
+        pl.when(whole).then(line).otherwise(pl.lit("{}")).alias("json"),
+        pl.when(~whole & (line != "")).then(line).alias(BROKEN),
+    )
+    objects = lines["json"].str.join("\n").item().encode()
+    rows = _flat(pl.read_ndjson(objects, infer_schema_length=None).lazy())
+    return Table(name, rows.with_columns(lines[BROKEN]))
+
+
+def _flat(rows: pl.LazyFrame) -> pl.LazyFrame:
+    def leaves(path: str, value: pl.Expr, dtype: object) -> Iterator[pl.Expr]:
+        if isinstance(dtype, pl.Struct):
+            for field in dtype.fields:
+                yield from leaves(f"{path}.{field.name}", value.struct[field.name], field.dtype)
+        elif isinstance(dtype, pl.List):
+            for index in range(_LIST_ITEMS):
+                item = value.list.get(index, null_on_oob=True)
+                yield from leaves(f"{path}.{index}", item, dtype.inner)
+        else:
+            yield value.alias(path)
+
+    schema = enumerate(rows.collect_schema().items())
+    return rows.select(leaf for i, (name, kind) in schema for leaf in leaves(name, pl.nth(i), kind))
+
+
+def _delimited(name: str, text: bytes, known: Callable[[str], bool]) -> Table:
+    lines = text[:_HEAD_BYTES].decode(errors="ignore").split("\n")[:_HEAD_LINES]
+    separator, start, cells = _header(lines, known)
+    if any(map(known, cells)) or not any(cell[:1].isdigit() for cell in cells):
+        start += 1
+    else:
+        cells = [""] * len(cells)
+    names: dict[str, None] = {}
+    for number, cell in enumerate(cells, start=1):
+        names[f"{cell}_{number}" if cell in names else cell or f"column_{number}"] = None
+    rows = pl.scan_csv(
+        text,
+        has_header=False,
+        separator=separator,
+        skip_lines=start,
+        schema=dict.fromkeys([*names, BROKEN], pl.String),
+        truncate_ragged_lines=True,
+        missing_columns="insert",
+        extra_columns="ignore",
+        raise_if_empty=False,
+    )
+    return Table(name, rows, separator, start + 1)
+
+
+def _header(lines: list[str], known: Callable[[str], bool]) -> tuple[str, int, list[str]]:
+    """The separator, index and cells of the line that names the most columns.
+
+    Where none names any, it is the first of the fullest lines.
+    """
+    splits = (
+        (separator, index, [cell.strip() for cell in cells])
+        for index, line in enumerate(lines)
+        for separator in _SEPARATORS
+        for cells in islice(csv.reader([line[:100_000]], delimiter=separator), 1)
+    )
+
+    def rank(split: tuple[str, int, list[str]]) -> tuple[int, int]:
+        return sum(map(known, set(split[2]))), sum(map(bool, split[2]))
+
+    return max(splits, key=rank)

@@ -1,0 +1,97 @@
+"""Says, for each symbol, why there are forecasts or why there are none."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tickvane.values.arrays import I64
+from tickvane.values.events import Events
+from tickvane.values.manifest import ModelSpec
+from tickvane.values.market import DAY_MS
+from tickvane.values.names import Output
+
+
+def explain(
+    events: Events, output: Output, spec: ModelSpec, made: Mapping[str, int]
+) -> dict[str, str]:
+    """A sentence for every symbol in `events`. `made` counts the forecasts that each one got."""
+    codes = {symbol: code for code, symbol in enumerate(dict.fromkeys(events.symbols))}
+    coded = np.fromiter(map(codes.__getitem__, events.symbols), np.int64, len(events))
+    groups = np.split(np.argsort(coded, kind="stable"), np.cumsum(np.bincount(coded))[:-1])
+    return {
+        symbol: _sentence(events, rows, output, spec, made.get(symbol, 0))
+        for symbol, rows in zip(codes, groups, strict=False)
+    }
+
+
+def _sentence(events: Events, rows: I64, output: Output, spec: ModelSpec, made: int) -> str:
+    seen = f"{count(len(rows), 'row')} over {_span(int(np.ptp(events.ts[rows])))}"
+    if output == "price":
+        ticks = _ticks(events.ts[rows], spec)
+        seen += f" gave {count(len(ticks), 'tick')}"
+        seen += f" (one every {_span(spec.interval_ms)} at most)" if spec.interval_ms else ""
+    if made:
+        return f"{count(made, 'forecast')}: {seen}"
+    if output == "price":
+        cause = _price_cause(events, rows[ticks], spec)
+    elif output == "bars":
+        cause = f"the model needs {spec.window} valid bars after its indicators have warmed up"
+    else:
+        cause = _volume_cause(events, rows, output)
+    return f"no forecast: {seen}; {cause}"
+
+
+def _ticks(ts: I64, spec: ModelSpec) -> I64:
+    """The places of the quotes that open an interval later than any before."""
+    if not spec.interval_ms:
+        return np.arange(len(ts))
+    latest = np.maximum.accumulate(ts // spec.interval_ms)
+    return np.flatnonzero(np.diff(latest, prepend=latest[0] - 1))
+
+
+def _price_cause(events: Events, ticks: I64, spec: ModelSpec) -> str:
+    bid, ask, gaps = (
+        events.columns["bid"][ticks],
+        events.columns["ask"][ticks],
+        np.diff(events.ts[ticks]),
+    )
+    crossed = int((bid > ask).sum())
+    one_sided = int((~((bid > 0) & (ask > 0)) & ~(bid > ask)).sum())
+    long_gaps = int((gaps > spec.gap_ms).sum()) if spec.gap_ms else 0
+    if crossed > len(ticks) / 2:
+        return "the bid is above the ask in most of them: are the two swapped?"
+    restarts = [
+        count(number, noun)
+        for number, noun in (
+            (one_sided, "empty or one-sided book"),
+            (crossed, "crossed book"),
+            (long_gaps, f"{_span(spec.gap_ms)}+ gap"),
+        )
+        if number
+    ]
+    needs = f"the model needs {spec.window} ticks in a row"
+    return (
+        f"{needs}, and the window was restarted by {' and '.join(restarts)}" if restarts else needs
+    )
+
+
+def _volume_cause(events: Events, rows: I64, output: Output) -> str:
+    if events.stream == "quotes" and np.isnan(events.columns["cum_volume"][rows]).all():
+        return "its quotes carry no cum_volume"
+    if output == "plan":
+        short = np.ptp(events.ts[rows]) < 2 * DAY_MS
+        return "a day is planned at 00:05 local time, " + (
+            "once there is an earlier day to learn from" if short else "if the calendar has it open"
+        )
+    return "a forecast follows each bar that ends while the calendar is open, and none did"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _span(ms: int) -> str:
+    for unit, length in (("days", DAY_MS), ("h", 3_600_000), ("min", 60_000)):
+        if ms >= 2 * length:
+            return f"{ms / length:,.0f} {unit}"
+    return f"{ms / 1000:.3g} s"

@@ -1,0 +1,116 @@
+"""The flags of every command that reads files, and the input that they describe."""
+
+import argparse
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tickvane.values.errors import TickvaneError, explain
+from tickvane.values.names import Output, Stream
+from tickvane.values.presets import PRESETS
+
+if TYPE_CHECKING:
+    from tickvane.adapters.files import Summary
+    from tickvane.values.events import Events
+    from tickvane.values.mapping import FeedMapping
+    from tickvane.values.options import EngineOptions
+
+TASK_STREAM: dict[Output, Stream] = {
+    "price": "quotes",
+    "volume": "volume",
+    "plan": "volume",
+    "bars": "bars",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """A command's files, read. For a volume task, `events` may be quotes with a running total."""
+
+    events: "Events"
+    summary: "Summary"
+    options: "EngineOptions"
+    tz: str | None
+
+
+def add_file_flags(parser: argparse.ArgumentParser, files: str = "+") -> None:
+    """`files` is the `nargs` of the positional argument."""
+    parser.add_argument(
+        "files",
+        nargs=files,
+        type=Path,
+        metavar="FILE",
+        help="CSV, TSV, JSON Lines or Parquet, compressed or not, or a folder of them",
+    )
+    add = parser.add_argument_group("reading").add_argument
+    add("--map", action="append", metavar="FIELD=COLUMN,...", help="ts=Date+Time joins two columns")
+    add("--preset", choices=PRESETS, metavar="NAME", help=f"a known layout: {', '.join(PRESETS)}")
+    add("--where", action="append", metavar="COLUMN=VALUE,...", help="keep only these rows")
+    add("--symbol", metavar="NAME", help="the symbol of every row, or the one to keep of several")
+    add("--tz", metavar="ZONE", help="local time (default: the zone that the times carry)")
+    add("--date", metavar="YYYY-MM-DD", help="the day of times that have no date")
+    add("--date-order", choices=("dmy", "mdy", "ymd"), help="how to read 01/02/2024")
+    add("--ts-unit", choices=("s", "ms", "us", "ns"), help="of epoch times (default: by size)")
+    add("--decimal", choices=("point", "comma"), help="the decimal mark, if no value shows it")
+    add("--encoding", metavar="NAME", help="of a text file (default: recognised)")
+    add = parser.add_argument_group("volume").add_argument
+    add(
+        "--bar", metavar="LENGTH", help="such as 1m or 1h (default: that of the file's bars, or 1m)"
+    )
+    add("--calendar", metavar="NAME", help="a country (US, CN) or an exchange (XNYS, XSHG)")
+    add("--special-days", type=Path, metavar="FILE", help="your own holidays and incidents")
+
+
+def mapping_from(args: argparse.Namespace) -> "FeedMapping":
+    from pydantic import ValidationError
+
+    from tickvane.values.mapping import FeedMapping
+
+    fields = dict(_pairs("--map", "bid=BidPrice", args.map))
+    where: dict[str, tuple[str, ...]] = {}
+    for column, values in _pairs("--where", "Status=TRADE", args.where):
+        where[column] = (*where.get(column, ()), *map(str.strip, values.split(",")))
+    flags = ("preset", "tz", "symbol", "date", "date_order", "ts_unit")
+    try:
+        return FeedMapping(
+            map={field.lower(): source for field, source in fields.items()},
+            where=where,
+            **{flag: getattr(args, flag) for flag in flags},
+        )
+    except ValidationError as error:
+        raise TickvaneError(f"--{explain(error)}") from error
+
+
+def load_input(args: argparse.Namespace, task: Output) -> Input:
+    """Read `args.files` for `task`."""
+    from pydantic import ValidationError
+
+    from tickvane.adapters.files import Dialect, read_events
+    from tickvane.values.market import MINUTE_MS, VolumeSettings
+    from tickvane.values.options import EngineOptions
+
+    mapping = mapping_from(args)
+    try:
+        volume = VolumeSettings(
+            calendar=args.calendar, bar=args.bar, special_days=args.special_days
+        )
+    except ValidationError as error:
+        raise TickvaneError(f"--{explain(error)}") from error
+    dialect = Dialect(args.decimal and ("." if args.decimal == "point" else ","), args.encoding)
+    longest = volume.bar_ms if args.bar else None
+    loaded = read_events(args.files, TASK_STREAM[task], mapping, dialect, longest)
+    bar = args.bar or (loaded.bar_ms and f"{loaded.bar_ms // MINUTE_MS}m")
+    volume = volume.model_copy(update={"tz": loaded.tz, "bar": bar})
+    return Input(loaded.events, loaded.summary, EngineOptions(volume=volume), loaded.tz)
+
+
+def _pairs(flag: str, example: str, texts: list[str] | None) -> list[tuple[str, str]]:
+    """A comma starts a new pair only where a name and `=` follow it."""
+    pairs = []
+    for item in (item for text in texts or () for item in re.split(r",(?=[^,=]+=)", text)):
+        name, _, value = map(str.strip, item.partition("="))
+        if not name or not value:
+            raise TickvaneError(f"{flag} takes pairs such as {example}, not {item!r}")
+        pairs.append((name, value))
+    return pairs
