@@ -1,0 +1,1 @@
+"""Forecasts from OHLCV bars: the close, the direction, or the next local extremum."""

@@ -1,0 +1,74 @@
+"""Simulated daily bars, a model with no network and a recorder, for the bars tests."""
+
+import numpy as np
+
+from tickvane.engine.engine import Engine
+from tickvane.tasks.bars.spec import bars_spec, target_of
+from tickvane.tasks.base import Lineup
+from tickvane.values.events import Events
+from tickvane.values.manifest import MAIN
+
+DAY = 86_400_000
+START = 946_684_800_000
+
+
+def walk(symbols, bars, seed, momentum=0.0):
+    """Bars cut from a random walk of 1% a day. `momentum` is the autocorrelation of returns."""
+    random = np.random.default_rng(seed)
+    steps = random.normal(0, 0.01 / np.sqrt(8), (bars, symbols, 8))
+    for day in range(1, bars):
+        steps[day] += momentum * steps[day - 1].mean(axis=1, keepdims=True)
+    totals = steps.sum(axis=2)
+    prices = 100 * np.exp((totals.cumsum(axis=0) - totals)[:, :, None] + steps.cumsum(axis=2))
+    columns = {
+        "open": prices[:, :, 0],
+        "high": prices.max(axis=2),
+        "low": prices.min(axis=2),
+        "close": prices[:, :, -1],
+        "volume": random.lognormal(13, 0.4, (bars, symbols)).round(),
+    }
+    names = [f"S{symbol}" for symbol in range(symbols)] * bars
+    ts = np.repeat(START + DAY * np.arange(bars), symbols)
+    return Events("bars", names, ts, {name: column.flatten() for name, column in columns.items()})
+
+
+class Mixer:
+    """A model whose every output depends on every input."""
+
+    def __init__(self, spec, id="mixer"):
+        self.spec, self.id = spec, id
+
+    def run(self, inputs, head=MAIN):
+        total = sum(np.sin(inputs[name]).mean(axis=(1, 2)) for name in self.spec.inputs[head])
+        return np.outer(total, np.cos(np.arange(target_of(self.spec).outputs))).astype(np.float32)
+
+
+class Notebook:
+    """Keeps all that the task records, by name."""
+
+    def __init__(self):
+        self.parts = {}
+
+    def sampled(self, head, slots, ts, inputs, facts):
+        self._keep({"ts": ts, **inputs, **facts})
+
+    def labelled(self, head, slots, ts, known_at, labels):
+        self._keep({"labelled_ts": ts, "known_at": known_at, **labels})
+
+    def _keep(self, arrays):
+        for name, array in arrays.items():
+            self.parts.setdefault(name, []).append(array.copy())
+
+    def __getitem__(self, name):
+        return np.concatenate(self.parts[name])
+
+
+def recorded(events, spec):
+    notebook = Notebook()
+    Engine({"bars": Lineup(Mixer(spec))}, recorder=notebook).ingest(events)
+    return notebook
+
+
+def windows(events, features):
+    """The model's input at each bar that is forecast from."""
+    return recorded(events, bars_spec(features=features))[features]
