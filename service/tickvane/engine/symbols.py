@@ -32,11 +32,11 @@ class Symbols:
         self._state = state
         self._limit = limit
         self._names = state.table("symbols.name", _NAME)
-        self.use = state.table("symbols.use", _USE)
+        self._use = state.table("symbols.use", _USE)
         self.slots: dict[str, int] = {}
         self._free: list[int] = []
         self.forgotten = 0
-        """How many were evicted or expired since the engine last took the count."""
+        """How many have been evicted or expired since this engine was made."""
 
     def reindex(self) -> None:
         """Rebuild the lookups from restored tables."""
@@ -53,20 +53,30 @@ class Symbols:
         except KeyError:
             slots = self._admit(symbols)
         sequence = self._state.notes.get("sequence", 0)
-        _touch(self.use.rows[0], self.use.dirty[0], slots, sequence)
+        _touch(self._use.rows[0], self._use.dirty[0], slots, sequence)
         self._state.notes["sequence"] = sequence + len(slots)
         return slots
 
     def expire(self, now_ms: int, idle_ms: int) -> bool:
         """Forget symbols that no call since `idle_ms` ago found active. True if any were."""
-        use = self.use.rows[0]
+        use = self._use.rows[0]
         live = use["sequence"] > 0
         active = live & (use["seen_at"] == 0)
         use["seen_at"][active] = now_ms
-        self.use.dirty[0] |= active
+        self._use.dirty[0] |= active
         idle = np.flatnonzero(live & (use["seen_at"] < now_ms - idle_ms))
         self._forget(idle)
         return len(idle) > 0
+
+    def seeded(self, symbol: str) -> int:
+        """The caller's own mark of how much history the symbol has had; 0 for none."""
+        slot = self.slots.get(symbol)
+        return 0 if slot is None else int(self._use.rows["seeded"][0, slot])
+
+    def mark_seeded(self, symbol: str, mark: int) -> None:
+        if (slot := self.slots.get(symbol)) is not None:
+            self._use.rows["seeded"][0, slot] = mark
+            self._use.dirty[0, slot] = True
 
     def _admit(self, symbols: list[str]) -> I64:
         slots: list[int] = []
@@ -89,7 +99,7 @@ class Symbols:
         self._names.dirty[0, slot] = True
 
     def _evict(self) -> None:
-        sequence = self.use.rows[0]["sequence"]
+        sequence = self._use.rows[0]["sequence"]
         live = np.flatnonzero(sequence)
         count = len(live) - self._limit + max(1, self._limit // _EVICTED_SHARE)
         self._forget(live[np.argsort(sequence[live])[:count]])

@@ -103,6 +103,11 @@ class Task(ABC):
     def input_shapes(cls, spec: ModelSpec) -> dict[str, tuple[int, ...]]:
         """The shape of one row of each array on offer. Raise if `spec` cannot be served."""
 
+    @classmethod
+    def output_sizes(cls, spec: ModelSpec) -> dict[str, int]:
+        """How many values each head must return for a row."""
+        return dict.fromkeys(spec.inputs, 1)
+
     @abstractmethod
     def ingest(self, slots: I64, events: Events) -> list[Forecasts]:
         """Take the next events, whose symbols are in `slots`, and return what they make due."""

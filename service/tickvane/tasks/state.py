@@ -4,6 +4,7 @@ Invariants:
 
 - Whatever a task must remember is in a `Table` or in `State.notes`. Anything else it holds is a
   cache that it can rebuild.
+- A task's table names and note keys start with its own name and a dot.
 - A row of zeros is a symbol never seen.
 - Whoever writes a row sets its `dirty` flag. Unflagged writes are lost.
 - `Table.rows` and `Table.dirty` are replaced as the table grows: look them up for each batch.

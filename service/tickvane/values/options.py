@@ -14,5 +14,5 @@ class EngineOptions(BaseModel):
     max_symbols: int = Field(
         65_536, ge=1, description="Symbols kept per partition; the longest idle give way."
     )
-    idle_days: float = Field(30, gt=0, description="A symbol silent for this long is forgotten.")
+    idle_days: float = Field(45, gt=0, description="A symbol silent for this long is forgotten.")
     volume: VolumeSettings = VolumeSettings()

@@ -1,10 +1,11 @@
 """Kafka records in bulk: a few buffers and arrays, with no Python object per record."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
-from tickvane.values.arrays import I64
+from tickvane.values.arrays import I64, Mask
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,14 @@ class Packed:
         starts = np.cumsum([0, *(len(item) + 1 for item in items)], dtype=np.int64)
         return cls(b"\n".join([*items, b""]), starts)
 
+    @classmethod
+    def join(cls, parts: "list[Packed]") -> "Packed":
+        if len(parts) == 1:
+            return parts[0]
+        shifts = accumulate((len(part.data) for part in parts), initial=0)
+        ends = [part.starts[1:] + shift for part, shift in zip(parts, shifts, strict=False)]
+        return cls(b"".join(part.data for part in parts), np.concatenate([[0], *ends]))
+
 
 @dataclass(frozen=True, slots=True)
 class Records:
@@ -41,6 +50,12 @@ class Records:
 
     def __len__(self) -> int:
         return len(self.offsets)
+
+    def select(self, mask: Mask) -> "Records":
+        """The records where `mask` holds. Slow: for the odd batch, not for every one."""
+        rows = np.flatnonzero(mask).tolist()
+        keys, values = (Packed.of([items[i] for i in rows]) for items in (self.keys, self.values))
+        return Records(keys, values, self.offsets[mask], self.timestamps[mask])
 
 
 @dataclass(frozen=True, slots=True)

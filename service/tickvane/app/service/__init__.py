@@ -1,0 +1,1 @@
+"""The parts of the running service. `tickvane.app.serve` puts them together."""

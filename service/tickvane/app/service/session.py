@@ -1,0 +1,175 @@
+"""Serves one restored partition until it is told to stop, or anything fails.
+
+Invariant: the engine, `_position` and the publisher's queue change together, with no `await` in
+between, so a commit at any moment saves a position and a state that match its forecasts.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterable
+
+from tickvane.adapters.kafka.batches import Messages
+from tickvane.adapters.kafka.cluster import Partition
+from tickvane.adapters.kafka.publisher import Publisher
+from tickvane.adapters.kafka.reader import Reader
+from tickvane.adapters.kafka.store import Position, Store
+from tickvane.adapters.kafka.writer import Writer
+from tickvane.app.service.cadence import SnapshotCadence
+from tickvane.app.service.history import Seeder, volume_symbols
+from tickvane.app.service.shared import Shared
+from tickvane.app.service.translator import Translator
+from tickvane.engine.engine import Engine
+from tickvane.engine.snapshot import take_snapshot
+from tickvane.values.arrays import I64
+from tickvane.values.events import Forecasts
+from tickvane.values.records import Records
+
+_LONG_BATCH = 500
+_CHORES_EVERY_S = 0.9
+_EXPIRE_EVERY_S = 10
+_STAGES = ("decode", "forecast", "encode", "send", "commit", "snapshot")
+
+
+class Session:
+    """Lives as long as one writer. After a failure, the session and its engine are discarded."""
+
+    def __init__(
+        self,
+        shared: Shared,
+        source: Partition,
+        store: Store,
+        writer: Writer,
+        engine: Engine,
+        translator: Translator,
+        position: Position,
+        cadence: SnapshotCadence,
+    ) -> None:
+        self.engine = engine
+        self.reader = Reader(shared.cluster, source, position.offset)
+        self.progress_at = time.monotonic()
+        self._shared = shared
+        self._store = store
+        self._translator = translator
+        self._cadence = cadence
+        self._start = position
+        self._position = position.offset, position.last_record
+        self._seeder = Seeder(shared.history, engine) if "volume" in engine.tasks else None
+        self._stages = {stage: shared.metrics.stage.labels(stage) for stage in _STAGES}
+        self._chores_at = self._expire_at = 0.0
+        self._publisher = Publisher(
+            writer, shared.settings.commit_ms / 1000, self._checkpoint, store.partition, self._sent
+        )
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Once `stop` is set, commit everything with a snapshot and return."""
+        self.follow_models()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._publisher.run())
+            consuming = tasks.create_task(self._consume())
+            await stop.wait()
+            consuming.cancel()
+            if self._cadence.unsaved:
+                self._save_soon()
+            self._publisher.close()
+
+    def follow_models(self) -> None:
+        for name, task in self.engine.tasks.items():
+            if task.lineup is not (lineup := self._shared.models.lineups[name]):
+                self.engine.swap(name, lineup)
+                self._save_soon()
+
+    async def _consume(self) -> None:
+        while True:
+            await self._publisher.room()
+            deferred = self.engine.drain()
+            self._publish_unlogged(deferred)
+            records = await self.reader.read(wait_ms=0 if deferred else 1000)
+            if len(records):
+                await self._handle(records)
+            elif self.reader.position != self._position[0]:
+                # Only markers or aborted records: the position moves, and lag returns to zero.
+                self._position = self.reader.position, self._position[1]
+                self._cadence.count(1)
+                self._publisher.put([])
+            self.progress_at = time.monotonic()
+            if self.progress_at > self._chores_at:
+                self._chores_at = self.progress_at + _CHORES_EVERY_S
+                await self._chores()
+
+    async def _handle(self, records: Records) -> None:
+        if len(records) > _LONG_BATCH:
+            await self._shared.take_turn()
+        started = time.perf_counter()
+        events, refusals = self._translator.decode(records)
+        self._stages["decode"].observe(time.perf_counter() - started)
+        if self._seeder and self._shared.history.offsets:
+            await self._seed(self._seeder, volume_symbols(events))
+
+        started = time.perf_counter()
+        forecasts = self.engine.ingest(events)
+        made = time.perf_counter()
+        outgoing = self._translator.forecasts(forecasts) + self._translator.rejections(refusals)
+        self._position = self.reader.position, (records.offsets[-1], records.timestamps[-1])
+        self._cadence.count(len(records))
+        self._publisher.put(outgoing, records.timestamps if forecasts else None)
+
+        self._stages["forecast"].observe(made - started)
+        self._stages["encode"].observe(time.perf_counter() - made)
+        self._shared.metrics.records.labels(events.stream).inc(len(records))
+        self._shared.metrics.batch_size.observe(len(records))
+        self._show(forecasts)
+
+    async def _chores(self) -> None:
+        """What the log does not cause: history for quiet symbols, the clock, and late snapshots."""
+        if self._seeder and self._shared.history.offsets:
+            await self._seed(self._seeder, self._seeder.live())
+        if (now := self.reader.caught_up_at) is not None:
+            self._publish_unlogged(self.engine.advance(int(now * 1000)))
+            if now > self._expire_at:
+                self._expire_at = now + _EXPIRE_EVERY_S
+                if self.engine.expire(int(now * 1000)):
+                    self._save_soon()
+        if self._cadence.review(self.engine, time.monotonic()):
+            self._publisher.put([])
+
+    async def _seed(self, seeder: Seeder, symbols: Iterable[str]) -> None:
+        if behind := seeder.behind(symbols):
+            async for _ in seeder.seed(behind):
+                self.progress_at = time.monotonic()
+                self._save_soon()
+
+    def _publish_unlogged(self, forecasts: list[Forecasts]) -> None:
+        """A replay of the log would not make these again, so their state is saved with them."""
+        if forecasts:
+            self._cadence.due = True
+            self._publisher.put(self._translator.forecasts(forecasts))
+            self._show(forecasts)
+
+    def _save_soon(self) -> None:
+        self._cadence.due = True
+        self._publisher.put([])
+
+    def _show(self, forecasts: list[Forecasts]) -> None:
+        if self._shared.board.watching:
+            self._shared.board.observe(forecasts)
+
+    async def _checkpoint(self, writer: Writer, output: dict[Partition, Messages]) -> None:
+        # 1. Before any await, capture all that matches `output`.
+        started = time.monotonic()
+        offset, last = self._position
+        last_record = last and (int(last[0]), int(last[1]))
+        position = self._start.model_copy(update={"offset": offset, "last_record": last_record})
+        counts = self._translator.take_counts()
+        snapshot = take_snapshot(self.engine) if self._cadence.take(started) else None
+        # 2. Write it in the open transaction, and commit.
+        await self._store.commit(writer, output, position, snapshot, offset)
+        # 3. Only now has it happened.
+        for counter, count in counts.items():
+            counter.inc(count)
+        if snapshot:
+            self._shared.metrics.snapshot_bytes.inc(sum(map(len, snapshot.blocks.values())))
+        self._stages["snapshot" if snapshot else "commit"].observe(time.monotonic() - started)
+
+    def _sent(self, origins: I64, seconds: float) -> None:
+        self._stages["send"].observe(seconds)
+        self._shared.metrics.latency.observe((time.time() - origins / 1000).clip(0))

@@ -1,0 +1,32 @@
+"""What every partition of one service uses."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from tickvane.adapters.http import Board
+from tickvane.adapters.kafka.cluster import Cluster, Partition
+from tickvane.adapters.kafka.group import Group
+from tickvane.adapters.metrics import Metrics
+from tickvane.app.service.history import History
+from tickvane.app.service.models import Models
+from tickvane.values.settings import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    settings: Settings
+    cluster: Cluster
+    group: Group
+    history: History
+    models: Models
+    metrics: Metrics
+    board: Board
+    outputs: dict[str, list[Partition]]
+    """The partitions of each topic that forecasts and rejections go to."""
+    _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def take_turn(self) -> None:
+        """Call before a long computation. One runs per round of the event loop, so heartbeats and
+        commits get through however many partitions have a backlog."""
+        async with self._turn:
+            await asyncio.sleep(0)

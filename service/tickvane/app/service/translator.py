@@ -1,0 +1,104 @@
+"""Between one partition's records and its engine: decode and reject, then encode and route."""
+
+import logging
+from collections import Counter
+
+from prometheus_client import Counter as MetricCounter
+
+from tickvane.adapters.codec import Decoder, encode_forecasts
+from tickvane.adapters.kafka.batches import Messages, encode_headers
+from tickvane.adapters.kafka.cluster import Partition
+from tickvane.app.service.shared import Shared
+from tickvane.values.events import Events, Forecasts
+from tickvane.values.names import Stream
+from tickvane.values.records import Packed, Records, Rejection
+
+Outgoing = list[tuple[Partition, Messages]]
+Refusal = tuple[Records, Rejection]
+
+_KEPT_KEY_BYTES = 10_000
+_KEPT_VALUE_BYTES = 980_000
+"""With the key and headers, this still fits a default broker's limit on a record."""
+
+log = logging.getLogger(__name__)
+
+
+class Translator:
+    """Output goes to the partition numbered like the input, so each symbol's stays in order."""
+
+    def __init__(self, shared: Shared, source: Partition, stream: Stream, partitions: int) -> None:
+        settings = shared.settings
+        self._source = source
+        self._metrics = shared.metrics
+        self._decoder = Decoder(stream, settings.source(stream))
+        self._needs_keys = partitions > 1 and not settings.source(stream).allow_unkeyed
+        self._unkeyed = (
+            f"without a key, a symbol is spread over the topic's {partitions} partitions; "
+            f"key records by symbol, or set input.{stream}.allow_unkeyed"
+        )
+        routes = {name: ours[source.number % len(ours)] for name, ours in shared.outputs.items()}
+        self._rejected = routes[settings.rejected_topic]
+        self._routes = {
+            output: routes[settings.output_topic(output)] for output in settings.outputs
+        }
+        self._counts: Counter[MetricCounter] = Counter()
+
+    def decode(self, records: Records) -> tuple[Events, list[Refusal]]:
+        refusals: list[Refusal] = []
+        starts = records.keys.starts
+        if self._needs_keys and (unkeyed := starts[1:] - starts[:-1] == 1).any():
+            strays, records = records.select(unkeyed), records.select(~unkeyed)
+            worse = {rejection.index: rejection for rejection in self._decoder.decode(strays)[1]}
+            refusals = [
+                (strays, worse.get(row) or Rejection(row, "unkeyed", self._unkeyed))
+                for row in range(len(strays))
+            ]
+        events, rejections = self._decoder.decode(records)
+        return events, refusals + [(records, rejection) for rejection in rejections]
+
+    def forecasts(self, batches: list[Forecasts]) -> Outgoing:
+        outgoing = []
+        for batch in batches:
+            keys, values = encode_forecasts(batch)
+            outgoing.append((self._routes[batch.output], Messages(keys, values)))
+            self._counts[self._metrics.forecasts.labels(batch.output)] += len(values)
+        return outgoing
+
+    def rejections(self, refusals: list[Refusal]) -> Outgoing:
+        if not refusals:
+            return []
+        keys, values, headers = zip(
+            *(self._rejection(*refusal) for refusal in refusals), strict=True
+        )
+        records, first = refusals[0]
+        log.warning(
+            "rejected records",
+            extra={
+                "partition": str(self._source),
+                "count": len(refusals),
+                "offset": int(records.offsets[first.index]),
+                "reason": first.reason,
+                "detail": first.detail,
+            },
+        )
+        packed = (Packed.of(list(items)) for items in (keys, values, headers))
+        return [(self._rejected, Messages(*packed))]
+
+    def take_counts(self) -> Counter[MetricCounter]:
+        """What to add to each metric, once the output made so far is committed."""
+        counts, self._counts = self._counts, Counter()
+        return counts
+
+    def _rejection(self, records: Records, rejection: Rejection) -> tuple[bytes, bytes, bytes]:
+        self._counts[self._metrics.rejected.labels(rejection.reason)] += 1
+        key, value = records.keys[rejection.index], records.values[rejection.index]
+        headers = {
+            "reason": rejection.reason,
+            "detail": rejection.detail[:500],
+            "topic": self._source.topic,
+            "partition": str(self._source.number),
+            "offset": str(records.offsets[rejection.index]),
+        }
+        if len(key) > _KEPT_KEY_BYTES or len(value) > _KEPT_VALUE_BYTES:
+            headers["truncated_from"] = str(len(key) + len(value))
+        return key[:_KEPT_KEY_BYTES], value[:_KEPT_VALUE_BYTES], encode_headers(headers)

@@ -1,0 +1,54 @@
+"""Runs made-up events down the whole path, so that no real record waits for the compiler.
+
+`python -m tickvane.app.warmup` fills the compiler's cache, for an image build.
+"""
+
+import numpy as np
+
+from tickvane.adapters.codec import Decoder, encode_events, encode_forecasts
+from tickvane.adapters.kafka.batches import Messages, ProducerMark, pack, seal, unpack
+from tickvane.adapters.metrics import Metrics
+from tickvane.app.service.inputs import Inputs
+from tickvane.app.service.models import Models
+from tickvane.values.events import Events
+from tickvane.values.messages import FIELDS
+from tickvane.values.names import Stream
+from tickvane.values.settings import Settings
+
+_START_MS = 1_704_150_000_000
+"""An hour before a midnight, so that the events cross into a day that needs a plan."""
+_STEP_MS = {"quotes": 3000, "volume": 20_000, "bars": 86_400_000}
+_COUNT = {"quotes": 1500, "volume": 400, "bars": 400}
+
+
+def warm_up(settings: Settings, models: Models) -> None:
+    for stream in Inputs(settings).streams:
+        Decoder(stream, settings.source(stream))  # Raises now if the mapping is wrong.
+        engine = models.engine(stream)
+        events = _over_the_wire(_events(stream))
+        forecasts = engine.ingest(events) + engine.advance(int(events.ts[-1]) + 120_000)
+        for batch in forecasts + engine.drain():
+            encode_forecasts(batch)
+        if stream == "volume":
+            events.columns["bar_ms"][:] = settings.volume.bar_ms
+            engine.seed(events)
+
+
+def _events(stream: Stream) -> Events:
+    steps = np.arange(_COUNT[stream])
+    price = 100 + np.sin(steps / 7)
+    columns = {field.name: price.copy() for field in FIELDS[stream]}
+    for name, column in {"ask": price + 0.1, "cum_volume": steps * 1.0, "bar_ms": np.nan}.items():
+        if name in columns:
+            columns[name][:] = column
+    return Events(stream, ["warm-up"] * len(steps), _START_MS + steps * _STEP_MS[stream], columns)
+
+
+def _over_the_wire(events: Events) -> Events:
+    [section] = pack(Messages(*encode_events(events)))
+    [(records, _)] = unpack(seal(*section, 0, ProducerMark(-1, -1, -1, False)), 0, ())
+    return Decoder(events.stream).decode(records)[0]
+
+
+if __name__ == "__main__":
+    warm_up(Settings(), Models(Settings(), Metrics()))
