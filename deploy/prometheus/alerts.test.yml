@@ -5,6 +5,7 @@ evaluation_interval: 30s
 
 tests:
   - name: down only when no replica answers
+    interval: 1m
     input_series:
       - {series: 'up{job="tickvane", instance="a"}', values: 0x10}
       - {series: 'up{job="tickvane", instance="b"}', values: 1x4 0x5}
@@ -17,6 +18,7 @@ tests:
             exp_annotations: {summary: No replica answers scrapes.}
 
   - name: down when no replica is even discovered
+    interval: 1m
     input_series:
       - {series: 'up{job="other"}', values: 1x10}
     alert_rule_test:
@@ -27,6 +29,7 @@ tests:
             exp_annotations: {summary: No replica answers scrapes.}
 
   - name: stalled, but not idle or busy
+    interval: 30s
     input_series:
       - {series: 'tickvane_consumer_lag{instance="stuck"}', values: 500x10}
       - {series: 'tickvane_records_total{instance="stuck"}', values: 7x10}
@@ -34,7 +37,6 @@ tests:
       - {series: 'tickvane_records_total{instance="idle"}', values: 7x10}
       - {series: 'tickvane_consumer_lag{instance="busy"}', values: 500x10}
       - {series: 'tickvane_records_total{instance="busy"}', values: 0+900x10}
-    interval: 30s
     alert_rule_test:
       - eval_time: 5m
         alertname: TickvaneStalled
@@ -43,6 +45,7 @@ tests:
             exp_annotations: {summary: stuck has input waiting and reads none of it.}
 
   - name: a restore that never ends, but not a short one
+    interval: 1m
     input_series:
       - {series: 'tickvane_partitions{instance="a", state="restoring"}', values: 1x10}
       - {series: 'tickvane_partitions{instance="b", state="restoring"}', values: 4 0x9}
@@ -55,6 +58,7 @@ tests:
             exp_annotations: {summary: a has partitions that it does not serve. See its log.}
 
   - name: repeated failures, but not one broker restart
+    interval: 1m
     input_series:
       - {series: 'tickvane_partition_failures_total{job="flapping"}', values: 0+4x15}
       - {series: 'tickvane_partition_failures_total{job="restarted"}', values: 0x7 8x7}
@@ -67,6 +71,7 @@ tests:
               summary: Partitions keep failing and being restored. Check the brokers.
 
   - name: falling behind, but not catching up
+    interval: 1m
     input_series:
       - {series: 'tickvane_consumer_lag{job="behind"}', values: 200000+5000x15}
       - {series: 'tickvane_consumer_lag{job="backfill"}', values: 900000-5000x15}
@@ -78,6 +83,7 @@ tests:
             exp_annotations: {summary: Lag is large and growing. Add replicas or partitions.}
 
   - name: slow tail
+    interval: 1m
     input_series:
       - {series: 'tickvane_latency_seconds_bucket{job="slow", le="1.0"}', values: 0+950x15}
       - {series: 'tickvane_latency_seconds_bucket{job="slow", le="5.0"}', values: 0+1000x15}
@@ -94,6 +100,7 @@ tests:
               summary: More than 1% of forecasts come over a second after their input.
 
   - name: rejections above one in a hundred
+    interval: 1m
     input_series:
       - {series: 'tickvane_records_total{job="bad"}', values: 0+1000x10}
       - {series: 'tickvane_rejected_total{job="bad"}', values: 0+50x10}
@@ -107,6 +114,7 @@ tests:
             exp_annotations: {summary: 5% of input goes to the rejected topic.}
 
   - name: a refused bundle, but not a swapped one
+    interval: 1m
     input_series:
       - {series: 'tickvane_model_swaps_total{job="a", result="refused"}', values: 0 0 1x5}
       - {series: 'tickvane_model_swaps_total{job="b", result="swapped"}', values: 0 0 1x5}
@@ -119,6 +127,7 @@ tests:
               summary: A new bundle was refused. The old one serves, but a restart would fail.
 
   - name: model failures, but not late events
+    interval: 1m
     input_series:
       - {series: 'tickvane_set_aside_total{task="price", reason="model_failures"}', values: 0+1x15}
       - {series: 'tickvane_set_aside_total{task="volume", reason="late"}', values: 0+1x15}
@@ -130,6 +139,7 @@ tests:
             exp_annotations: {summary: The price model returns values that cannot be published.}
 
   - name: poor forecasts, but not a shadow's or a closed market's
+    interval: 1m
     input_series:
       - {series: 'tickvane_scored_total{task="price"}', values: 0+100x70}
       - {series: 'tickvane_skill_ratio{task="price", forecast="published"}', values: -0.1x70}
@@ -151,6 +161,7 @@ tests:
             exp_annotations: {summary: The 90% price bounds hold 70% of outcomes.}
 
   - name: four bars outside the band, but not three
+    interval: 1m
     input_series:
       - {series: 'tickvane_volume{symbol="outage", kind="actual"}', values: 100 0 0 0 0}
       - {series: 'tickvane_volume{symbol="outage", kind="lower"}', values: 80x4}
