@@ -32,7 +32,7 @@ _HALVES = (0, 2), (1, 3), (2, 0), (3, 1)
 """A quote's first four fields are bid, ask, bid_size and ask_size: each, and its other half."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Batch:
     """The records that parsed, and what has been found against them."""
 
@@ -124,6 +124,8 @@ class Decoder:
     def _symbols(self, batch: _Batch) -> list[str]:
         if self._mapping.symbol is None:
             symbols = _texts(self._shape, batch, self._sources["symbol"])
+            if "symbol" in self._node and batch.columns.only(self._node["symbol"], shape.WORD):
+                return symbols
         else:
             symbols = [self._mapping.symbol] * len(batch.items)
         if not all(symbols) or max(map(len, symbols), default=0) > MAX_SYMBOL_LENGTH:
@@ -149,16 +151,16 @@ class Decoder:
     def _field_times(self, batch: _Batch, node: int) -> I64:
         bits, kinds = batch.columns.bits[node], batch.columns.kinds[node]
         seen, unit = batch.columns.seen[node], self._mapping.ts_unit
-        if seen == shape.INTEGER:
+        if batch.columns.only(node, shape.INTEGER):
             return timestamps.from_numbers(bits, unit)
-        if seen == shape.TEXT:
+        if batch.columns.only(node, shape.TEXT):
             return self._text_times.read(_texts(self._shape, batch, self._sources["ts"]))
         ts = timestamps.from_numbers(bits.view(np.float64), unit)
         if seen & shape.INTEGER:
             whole = kinds == shape.INTEGER
             ts[whole] = timestamps.from_numbers(bits[whole], unit)
         if seen & shape.TEXT:
-            spelled = kinds == shape.TEXT
+            spelled = kinds & shape.TEXT > 0
             texts = _texts(self._shape, batch, self._sources["ts"])
             ts[spelled] = self._text_times.read(list(compress(texts, spelled.tolist())))
         return ts
@@ -209,7 +211,7 @@ def _texts(layout: Shape, batch: _Batch, source: Source) -> list[str]:
         return ["1"] * len(batch.items)
     path = _path(source[0])
     values = layout.values(batch.items, path)
-    if batch.columns.seen[layout.nodes[path]] == shape.TEXT:
+    if batch.columns.only(layout.nodes[path], shape.TEXT):
         return values
     return [
         value if type(value) is str else "" if value is None else str(value).lower()

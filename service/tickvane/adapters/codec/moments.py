@@ -17,7 +17,8 @@ from tickvane.values.arrays import I64
 from tickvane.values.mapping import FeedMapping
 
 _ISO = re.compile(
-    r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(?:\.\d+)?(?:Z|[+-][01]\d:?[0-5]\d)?", re.ASCII
+    r"20\d\d-\d\d-\d\d[T ](?:[01]\d|2[0-3]):\d\d:[0-5]\d(?:\.\d+)?(?:Z|[+-][01]\d:?[0-5]\d)?",
+    re.ASCII,
 )
 _WHOLE = re.compile(r"[1-8]\d{9}(?:\d{3}){0,3}", re.ASCII)
 _FRACTIONAL = re.compile(r"[1-8]\d{9}\.\d+", re.ASCII)

@@ -27,8 +27,10 @@ NAME: Any = str | _Whole | None
 MOMENT: Any = _Whole | float | str | None
 SCALAR: Any = _Whole | float | str | bool | None
 
-FLOAT, INTEGER, TEXT, NULL, ABSENT = 1, 2, 4, 8, 16
-"""The kinds of a value. Only a `NUMBER` or a parent is ever `ABSENT`; others are then `NULL`."""
+FLOAT, INTEGER, WORD, OTHER_TEXT, NULL, ABSENT = 1, 2, 4, 8, 16, 32
+"""The kinds of a value. A `WORD` is a string of 1 to 31 bytes. Only a `NUMBER` or a parent is
+ever `ABSENT`; others are then `NULL`."""
+TEXT = WORD | OTHER_TEXT
 
 _NAN_BITS = int(np.float64("nan").view(np.int64))
 _MAX_POSITION = 255
@@ -48,6 +50,9 @@ class Columns:
     seen: list[int]
     """For each node, the union of its kinds."""
 
+    def only(self, node: int, kinds: int) -> bool:
+        return not self.seen[node] & ~kinds
+
 
 class Shape:
     """Decodes the given paths of a record, each as its type, and passes over the rest."""
@@ -61,6 +66,7 @@ class Shape:
             self._declare((), 0), strict=False, dec_hook=lambda _type, _value: _Skipped()
         )
         self._packer = msgspec.msgpack.Encoder(enc_hook=lambda _skipped: None)
+        self._packed = bytearray()
         ends = [
             1 + max(last for other, last in self.nodes.items() if other[: len(path)] == path)
             for path in self.nodes
@@ -76,8 +82,8 @@ class Shape:
         size = len(self.nodes), len(items)
         bits, kinds = np.empty(size, np.int64), np.empty(size, np.uint8)
         seen = np.zeros(len(self.nodes), np.uint8)
-        packed = np.frombuffer(self._packer.encode(items), np.uint8)
-        _unpack(packed, self._plan, bits, kinds, seen)
+        self._packer.encode_into(items, self._packed)
+        _unpack(np.frombuffer(self._packed, np.uint8), self._plan, bits, kinds, seen)
         return Columns(bits, kinds, seen.tolist())
 
     def values(self, items: list[Any], path: Path) -> list[Any]:
@@ -151,7 +157,7 @@ def _unpack(data: U8, plan: I64, bits: I64, kinds: U8, seen: U8) -> None:
             elif tag == 0xC0 or tag == 0xC2:
                 kind, end = NULL if tag == 0xC0 else ABSENT, plan[1, node]
             elif 0xA0 <= tag < 0xC0:
-                kind = TEXT
+                kind = WORD if tag > 0xA0 else OTHER_TEXT
                 at += tag - 0xA0
             elif tag < 0x80 or tag >= 0xE0:
                 value, kind = tag - (tag >> 7 << 8), INTEGER
@@ -161,7 +167,7 @@ def _unpack(data: U8, plan: I64, bits: I64, kinds: U8, seen: U8) -> None:
                 value -= 1 << 8 * size if tag >= 0xD0 else 0
                 at += size
             elif 0xD9 <= tag <= 0xDB:
-                size, kind = 1 << (tag - 0xD9), TEXT
+                size, kind = 1 << (tag - 0xD9), OTHER_TEXT
                 at += size + _big_endian(data, at, size)
             elif tag >= 0xDC:  # the header of a parent with sixteen children or more
                 at += 2
