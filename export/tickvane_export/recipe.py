@@ -155,6 +155,21 @@ class Recipe(ABC):
     def features(self, spec: ModelSpec) -> dict[str, tuple[str, ...]]:
         """The column names of each input array."""
 
+    def network(self, name: str) -> Network:
+        networks = self.networks()
+        if name not in networks:
+            raise TickvaneError(f"no network is called {name!r}; choose from {', '.join(networks)}")
+        return networks[name]
+
+    def narrow(self, data: Dataset) -> Dataset:
+        """The part of a dataset to train and test on."""
+        return data
+
+    def user_spec(self, stated: Mapping[str, Any]) -> ModelSpec:
+        """The spec of a user's own model: what they state, and otherwise the default's timing."""
+        usual = self.network(self.default).spec.model_dump(exclude={"params"})
+        return ModelSpec.model_validate({**usual, **stated, "origin": "user"})
+
     def sections(self, study: "Study") -> list[Section]:
         """What the task adds to the report."""
         return []

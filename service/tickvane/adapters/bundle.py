@@ -12,7 +12,7 @@ from tickvane.values.manifest import FORMAT_VERSION, Manifest
 from tickvane.values.names import TaskName
 
 MANIFEST = "manifest.json"
-_STARTERS = Path(__file__).parent.parent / "starters"
+STARTERS = Path(__file__).parent.parent / "starters"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +35,9 @@ def digest(content: bytes) -> str:
 
 def starter(task: TaskName) -> Path:
     """The folder of the model that ships for `task`."""
-    if not (_STARTERS / task).is_dir():
+    if not (STARTERS / task).is_dir():
         raise TickvaneError(f"no {task} model ships with Tickvane: train one and name its folder")
-    return _STARTERS / task
+    return STARTERS / task
 
 
 def read_bundle(folder: Path) -> Bundle:

@@ -87,9 +87,9 @@ class OnnxModel:
         for route in routes:
             verify.check_inputs(route.session, shapes)
         arrays = verify.probe(shapes, _PROBE_ROWS)
-        reference = verify.reference_output(routes[-1].session, arrays, self._widths[head])
+        reference = verify.reference_output(routes[-1].session.run, arrays, self._widths[head])
         for route in routes:
-            verify.check_agreement(route.session, arrays, reference, (1, 2, 7, route.max_rows))
+            verify.check_agreement(route.session.run, arrays, reference, (1, 2, 7, route.max_rows))
         if device == "cuda":
             return [_gpu_route(plain, arrays, reference, min_rows=1)]
         if device == "auto" and large and cuda_offered():
@@ -102,7 +102,7 @@ class OnnxModel:
 
 def _gpu_route(content: bytes, arrays: Arrays, reference: F32, min_rows: int) -> _Route:
     session = CudaSession(content)
-    verify.check_agreement(session, arrays, reference, (1, *GPU_BATCHES))
+    verify.check_agreement(session.run, arrays, reference, (1, *GPU_BATCHES))
     return _Route(min_rows, GPU_BATCHES[-1], session)
 
 

@@ -1,6 +1,6 @@
 """Checks that a graph is fit to serve. Running them also warms it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ TOLERANCE = 1e-3
 """How far two computations of one output may differ, as a share of that output's typical size."""
 
 Shapes = Mapping[str, tuple[int, ...]]
+Run = Callable[[Arrays], F32]
 
 
 def probe(shapes: Shapes, rows: int) -> list[F64]:
@@ -48,9 +49,9 @@ def check_inputs(session: Session, shapes: Shapes) -> None:
             raise TickvaneError(f"{mismatch}: its batch axis is frozen, and must be dynamic")
 
 
-def run_checked(session: Session, arrays: Arrays, rows: int, width: int) -> F32:
+def run_checked(run: Run, arrays: Arrays, rows: int, width: int) -> F32:
     """The output for the first `rows` of `arrays`, which must have `width` values for each."""
-    output = session.run([array[:rows] for array in arrays])
+    output = run([array[:rows] for array in arrays])
     sizes = [size for size in output.shape if size != 1]
     if output.size != rows * width or (rows > 1 and sizes[0] != rows):
         raise TickvaneError(f"expected the output {[rows, width]}, found {list(output.shape)}")
@@ -68,20 +69,20 @@ def gap(found: F32, reference: F32) -> float:
     return float((np.abs(found[usable] - expected[usable]) / scale).max(initial=0))
 
 
-def reference_output(session: Session, arrays: Arrays, width: int) -> F32:
+def reference_output(run: Run, arrays: Arrays, width: int) -> F32:
     """The output for all of `arrays`, against which other batch sizes and graphs are held."""
-    output = run_checked(session, arrays, len(arrays[0]), width)
+    output = run_checked(run, arrays, len(arrays[0]), width)
     if not np.isfinite(output).all(axis=1).any():
         raise TickvaneError("its output is NaN or infinite for every trial input")
     return output
 
 
-def check_agreement(session: Session, arrays: Arrays, reference: F32, sizes: Sequence[int]) -> None:
+def check_agreement(run: Run, arrays: Arrays, reference: F32, sizes: Sequence[int]) -> None:
     """A row's output must not depend on the batch it is in, nor on which graph computes it."""
     for rows in sizes:
         repeated = np.arange(rows) % len(reference)
         batch = [array[repeated] for array in arrays]
-        found = run_checked(session, batch, rows, reference.shape[1])
+        found = run_checked(run, batch, rows, reference.shape[1])
         if gap(found[: len(reference)], reference) > TOLERANCE:
             raise TickvaneError(
                 f"in a batch of {rows} the same rows give another output: "

@@ -1,0 +1,33 @@
+"""Score an exported bundle on a file, against its baselines.
+
+Baselines are fitted on the early part of the file, and every model is scored on the rest.
+"""
+
+import argparse
+from pathlib import Path
+
+from tickvane.app.file_flags import add_file_flags
+from tickvane_export.commands import flags
+from tickvane_export.extra import require_training_libraries
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", required=True, type=Path, metavar="DIR", help="the bundle")
+    add("--out", type=Path, metavar="DIR", help="write report.json and report.html here")
+    flags.add_until(parser, "score from this local date (default: after the model's training data)")
+    add("--full", action="store_true", help="fit the slow baselines too")
+    add_file_flags(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    require_training_libraries()
+    from tickvane.adapters.bundle import read_bundle
+    from tickvane.adapters.runtime import load_model
+    from tickvane_export.evaluation import evaluate
+    from tickvane_export.report.text import as_text
+
+    task = read_bundle(args.model).manifest.spec.task
+    model = load_model(task, args.model)
+    with flags.dataset_from(args, task) as data:
+        print(as_text(evaluate(model, data, args.out, args.full)))

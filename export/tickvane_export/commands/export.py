@@ -1,0 +1,114 @@
+"""Turn a trained PyTorch model, or an ONNX file, into a verified bundle.
+
+CHECKPOINT is a state dict or Lightning checkpoint (with --module), an ONNX file, or the
+checkpoint.npz that train wrote. A model of your own must state its --inputs and its --unit.
+"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tickvane.values.errors import TickvaneError
+from tickvane_export.commands import flags
+from tickvane_export.extra import require_training_libraries
+
+if TYPE_CHECKING:
+    from tickvane.adapters.bundle import Bundle
+
+_OWN_FLAGS = ("module", "inputs", "unit", "window", "horizon", "interval", "gap", "set", "arg")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("checkpoint", type=Path, metavar="CHECKPOINT")
+    flags.add_task(parser)
+    add("--out", required=True, type=Path, metavar="DIR")
+    add("--name", help="of the model, which forecasts carry")
+    add = parser.add_argument_group("what your own model takes and gives").add_argument
+    add("--inputs", type=flags.names, metavar="NAME,...", help="in order, such as raw or features")
+    add("--unit", help="of its output; for price: relative, bps, change, price or scaled")
+    add("--window", type=int, metavar="N", help="the ticks or bars that it reads")
+    add("--horizon", type=int, metavar="N", help="the ticks or bars that it looks ahead")
+    add("--interval", type=duration, help="between ticks, such as 3s; 0 makes every quote a tick")
+    add("--gap", type=duration, help="the silence that restarts a window, such as 30s")
+    add("--set", action="append", type=_json_pair, metavar="KEY=VALUE", help="as horizons=[1,7]")
+    add("--output", metavar="N", help="which of several outputs is the forecast (default: 0)")
+    add = parser.add_argument_group("how to build your own model").add_argument
+    add("--module", metavar="FILE.py:CLASS", help="this file is run")
+    add("--arg", action="append", type=_json_pair, metavar="NAME=VALUE", help="for its constructor")
+    add("--prefix", default="", help="load only the weights whose names start with this")
+
+
+def duration(text: str) -> int:
+    from tickvane.values.market import duration_ms
+
+    try:
+        return 0 if text == "0" else duration_ms(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _json_pair(text: str) -> tuple[str, Any]:
+    """The value as JSON, in which `True`, `False` and `None` count too, or else as text."""
+    key, value = flags.pair(text)
+    try:
+        return key, json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
+    except ValueError:
+        return key, value
+
+
+def run(args: argparse.Namespace) -> None:
+    require_training_libraries()
+    from tickvane.adapters.bundle import write_bundle
+    from tickvane_export.checkpoint import CHECKPOINT
+    from tickvane_export.graphs.bundling import check_name
+    from tickvane_export.graphs.convert import PARITY_BATCHES
+    from tickvane_export.report.files import JSON, PAGE
+
+    path = args.checkpoint / CHECKPOINT if args.checkpoint.is_dir() else args.checkpoint
+    if not path.is_file():
+        raise TickvaneError(f"there is no file {path}")
+    name = args.name and check_name(args.name)
+    bundle = _trained(path, name, args) if path.suffix == ".npz" else _own(path, name, args)
+    if path.resolve() != (args.out / CHECKPOINT).resolve():
+        for report in (JSON, PAGE):  # They would speak for the model that was there before.
+            (args.out / report).unlink(missing_ok=True)
+    write_bundle(bundle, args.out)
+    print(f"verified at batches of {', '.join(map(str, PARITY_BATCHES))}")
+    print(
+        f"wrote {bundle.id} to {args.out}; score it with tickvane evaluate FILE --model {args.out}"
+    )
+
+
+def _trained(path: Path, name: str | None, args: argparse.Namespace) -> "Bundle":
+    from tickvane_export.imports.bundles import from_checkpoint
+
+    for flag in _OWN_FLAGS:
+        if vars(args)[flag] is not None:
+            raise TickvaneError(f"{path} describes itself, so --{flag} does not apply")
+    bundle = from_checkpoint(path, name)
+    if bundle.manifest.spec.task != flags.task_from(args):
+        raise TickvaneError(f"{path} holds a {bundle.manifest.spec.task} model, not {args.task}")
+    return bundle
+
+
+def _own(path: Path, name: str | None, args: argparse.Namespace) -> "Bundle":
+    from tickvane_export.imports.bundles import UserModel, from_user, require_stated, stated_spec
+
+    task = flags.task_from(args)
+    if (path.suffix.lower() == ".onnx") == bool(args.module):
+        raise TickvaneError("give either an .onnx file, or weights and --module file.py:Class")
+    require_stated(task, args.inputs, args.unit)
+    spec = stated_spec(
+        task,
+        args.inputs,
+        unit=args.unit,
+        window=args.window,
+        horizon=args.horizon,
+        interval_ms=args.interval,
+        gap_ms=args.gap,
+        params=args.set and dict(args.set),
+    )
+    model = UserModel(path, args.module, dict(args.arg or ()), args.prefix, args.output)
+    return from_user(model, spec, name or f"{task}-user")

@@ -1,0 +1,70 @@
+"""Flags that the offline commands share."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING, get_args
+
+from tickvane.app.file_flags import load_input
+from tickvane.values.names import OUTPUT_TASK, Output, TaskName
+
+if TYPE_CHECKING:
+    from tickvane_export.samples import Dataset
+
+
+def add_task(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--task", required=True, choices=get_args(Output), help="plan means the volume model"
+    )
+
+
+def task_from(args: argparse.Namespace) -> TaskName:
+    return OUTPUT_TASK[args.task]
+
+
+def add_until(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument("--until", type=date, metavar="DATE", help=meaning)
+
+
+def date(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not like 2024-03-01 or 2024-03-01T14:30"
+        ) from None
+
+
+def pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    return key.strip(), value.strip()
+
+
+def names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(","))
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}")
+        return int(text)
+
+    return whole_number
+
+
+@contextmanager
+def dataset_from(args: argparse.Namespace, task: TaskName) -> Iterator["Dataset"]:
+    """Read the files. What became of their rows is printed afterwards, even after an error."""
+    from tickvane_export.samples import Dataset
+
+    loaded = load_input(args, task)
+    name = ", ".join(file.name for file in args.files[:3])
+    try:
+        yield Dataset(loaded.events, loaded.options, loaded.tz or "UTC", args.until, name)
+    finally:
+        print(loaded.summary, file=sys.stderr)

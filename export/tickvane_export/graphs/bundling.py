@@ -1,0 +1,63 @@
+"""Puts graphs and their manifest together."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+
+from tickvane.adapters.bundle import Bundle, digest
+from tickvane.values.errors import TickvaneError
+from tickvane.values.manifest import MAIN, NAME_PATTERN, Graph, Manifest, ModelSpec
+from tickvane_export.graphs.convert import PARITY_BATCHES, Examples
+from tickvane_export.graphs.tuning import fastest_graphs
+from tickvane_export.samples import Samples
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise TickvaneError(
+            f"a model's name is up to 48 letters, digits, dots, dashes and underscores: {name!r}"
+        )
+    return name
+
+
+def examples_from(samples: Samples) -> Examples:
+    """As many rows as parity needs, spread over `samples`, in the type the task gives them."""
+    batch = samples.batch(np.arange(PARITY_BATCHES[-1]) * 7919 % len(samples))
+    return {name: batch[name] for name in samples.inputs}
+
+
+def as_float32(examples: Examples) -> Examples:
+    return {name: array.astype(np.float32) for name, array in examples.items()}
+
+
+def build_bundle(
+    name: str,
+    spec: ModelSpec,
+    heads: Mapping[str, tuple[onnx.ModelProto, Examples]],
+    features: Mapping[str, tuple[str, ...]],
+) -> Bundle:
+    """Each head gets its graph and, where that measures faster, one for large batches."""
+    graphs, files = [], {}
+    for head, (graph, examples) in heads.items():
+        stem = "model" if head == MAIN else head
+        for content, min_rows, max_rows in fastest_graphs(graph, examples):
+            file = f"{stem}.onnx" if min_rows == 1 else f"{stem}-unrolled.onnx"
+            files[file] = content
+            graphs.append(
+                Graph(
+                    file=file,
+                    sha256=digest(content),
+                    head=head,
+                    min_rows=min_rows,
+                    max_rows=max_rows,
+                )
+            )
+    return Bundle(Manifest(name=name, spec=spec, graphs=tuple(graphs), features=features), files)
+
+
+def amended(bundle: Bundle, **fields: Any) -> Bundle:
+    """The same graphs and id, with more said in the manifest."""
+    return Bundle(bundle.manifest.model_copy(update=fields), bundle.graphs)

@@ -1,0 +1,131 @@
+"""Exports a module to ONNX, and proves that the graph computes what the module does."""
+
+import io
+import logging
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from tickvane.adapters import verify
+from tickvane.adapters.sessions import Session
+from tickvane.values.arrays import F32
+from tickvane.values.errors import TickvaneError
+
+Examples = Mapping[str, NDArray[Any]]
+"""Realistic inputs, in the graph's order, `PARITY_BATCHES[-1]` rows of each."""
+
+PARITY_BATCHES = (1, 2, 7, 1024)
+OPSET = 18
+_TRACED_ROWS = 3
+"""Not among `PARITY_BATCHES`, so a batch axis frozen at this size cannot pass."""
+
+
+def summarise(error: BaseException) -> str:
+    """Another library's or a user's exception, on one line."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+
+
+def call(module: nn.Module, examples: Examples, rows: int) -> Any:
+    with torch.no_grad():
+        return module(*_tensors(examples, rows))
+
+
+def check_parity(content: bytes, examples: Examples, expected: Mapping[int, F32]) -> None:
+    """Raise unless the graph gives `expected` at each batch size."""
+    session = Session(content)
+    verify.check_inputs(session, {name: array.shape[1:] for name, array in examples.items()})
+    largest = expected[max(expected)]
+    for rows, output in expected.items():
+        found = verify.run_checked(session.run, list(examples.values()), rows, largest.shape[1])
+        gap = verify.gap(found, np.concatenate([output, largest]))
+        if gap > verify.TOLERANCE:
+            raise TickvaneError(
+                f"in a batch of {rows} the graph's output is off by {gap:.2g} of its size, "
+                f"and {verify.TOLERANCE} is allowed"
+            )
+
+
+def to_onnx(module: nn.Module, examples: Examples) -> onnx.ModelProto:
+    """The module's graph, with a free batch axis and parity at each of `PARITY_BATCHES`.
+
+    Tracing takes a tenth of a second and `torch.export` many seconds, but each handles code
+    that the other does not, so the second is tried when the first fails parity.
+    """
+    module.eval()
+    expected = {
+        rows: call(module, examples, rows).float().numpy().reshape(rows, -1)
+        for rows in PARITY_BATCHES
+    }
+    problems = []
+    for exporter in (_trace, _export):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                graph = exporter(module, examples)
+            _declare_inputs(graph, examples)
+            check_parity(graph.SerializeToString(), examples, expected)
+            return graph
+        except TickvaneError as error:
+            problems.append(f"{error} (is the batch size fixed somewhere in forward?)")
+        except Exception as error:  # The exporters raise errors of every kind.
+            problems.append(summarise(error))
+    raise TickvaneError(f"the model does not export to ONNX: {problems[0]}")
+
+
+def _trace(module: nn.Module, examples: Examples) -> onnx.ModelProto:
+    file: Any = io.BytesIO()
+    torch.onnx.export(
+        module,
+        _tensors(examples, _TRACED_ROWS),
+        file,
+        dynamo=False,
+        opset_version=OPSET,
+        input_names=list(examples),
+        output_names=["output"],
+        dynamic_axes={name: {0: "batch"} for name in (*examples, "output")},
+    )
+    return onnx.load_from_string(file.getvalue())
+
+
+def _export(module: nn.Module, examples: Examples) -> onnx.ModelProto:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    tensors = _tensors(examples, _TRACED_ROWS)
+    shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
+    for tensor in tensors:
+        shapes[tensor] = {0: torch.export.Dim.AUTO}
+    program = torch.onnx.export(
+        module,
+        tensors,
+        dynamo=True,
+        opset_version=OPSET,
+        input_names=list(examples),
+        output_names=["output"],
+        dynamic_shapes=shapes.dynamic_shapes(module, tensors),  # type: ignore[no-untyped-call]
+        verbose=False,
+    )
+    assert program is not None
+    graph = program.model_proto
+    for node in graph.graph.node:
+        del node.metadata_props[:]  # Stack traces, with the paths of the user's files.
+    return graph
+
+
+def _declare_inputs(graph: onnx.ModelProto, examples: Examples) -> None:
+    """Tracing drops an input that the module ignores, and inputs are matched by position."""
+    declared = [
+        onnx.helper.make_tensor_value_info(
+            name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), ["batch", *array.shape[1:]]
+        )
+        for name, array in examples.items()
+    ]
+    del graph.graph.input[:]
+    graph.graph.input.extend(declared)
+
+
+def _tensors(examples: Examples, rows: int) -> tuple[Tensor, ...]:
+    return tuple(torch.tensor(array[:rows]) for array in examples.values())

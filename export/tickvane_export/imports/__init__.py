@@ -1,0 +1,1 @@
+"""Turns a checkpoint or an ONNX file into a verified bundle."""

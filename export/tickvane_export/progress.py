@@ -1,0 +1,12 @@
+"""Progress bars, on standard error and only when that is a terminal."""
+
+from collections.abc import Iterable
+from typing import TypeVar, cast
+
+from tqdm import tqdm
+
+_Item = TypeVar("_Item")
+
+
+def progress(items: Iterable[_Item], title: str) -> Iterable[_Item]:
+    return cast(Iterable[_Item], tqdm(items, title, leave=False, disable=None))

@@ -1,0 +1,1 @@
+"""A study as `report.json`, as `report.html` and as text."""

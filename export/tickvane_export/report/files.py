@@ -1,0 +1,36 @@
+"""Writes `report.json`, and `report.html`: one page that loads nothing and runs nothing."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from tickvane_export.recipe import Section
+from tickvane_export.report import plots, text
+
+JSON, PAGE = "report.json", "report.html"
+
+
+def write_report(report: Mapping[str, Any], sections: Sequence[Section], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / JSON).write_text(json.dumps(report, indent=2, allow_nan=False) + "\n", "utf-8")
+    (folder / PAGE).write_text(_page(report, sections), "utf-8")
+
+
+def _page(report: Mapping[str, Any], sections: Sequence[Section]) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    templates.filters.update(cell=text.cell, percent=text.percent, check=text.describe_check)
+    with plots.style():
+        images = {
+            name: {title: plots.as_image(plot) for title, plot in plots.head_figures(head).items()}
+            for name, head in report["heads"].items()
+        }
+        figures = [section.figure and plots.as_image(section.figure) for section in sections]
+    return templates.get_template("page.html").render(report, images=images, figures=figures)

@@ -1,0 +1,156 @@
+"""A study as plain JSON values. The page and the printed summary are both made from them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, SupportsInt
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickvane.values.manifest import MAIN
+from tickvane_export import scoring
+from tickvane_export.recipe import Section
+from tickvane_export.samples import Samples
+from tickvane_export.scoring import Errors, Periods
+from tickvane_export.study import Entry, Run, Study
+from tickvane_export.verdict import best_naive, checks, verdict
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def moment(ms: SupportsInt) -> datetime:
+    return _EPOCH + timedelta(milliseconds=int(ms))
+
+
+def iso(ms: SupportsInt, tz: str) -> str:
+    return moment(ms).astimezone(ZoneInfo(tz)).isoformat(timespec="seconds")
+
+
+def summarise(study: Study, sections: Sequence[Section]) -> dict[str, Any]:
+    """Figures that could not be computed are None."""
+    heads = {head: _head(study, head) for head in study.entries}
+    report = {
+        **{key: heads[MAIN][key] for key in ("verdict", "skill", "low", "high", "reference")},
+        "task": study.spec.task,
+        "model": study.name,
+        "model_id": study.models[study.name].id,
+        "spec": study.spec.model_dump(mode="json"),
+        "notes": study.notes,
+        "data": [
+            {
+                "name": data.name,
+                "events": len(data.events),
+                "symbols": len(np.unique(samples.symbol)),
+                "from": iso(data.events.ts.min(), data.tz),
+                "validation from": iso(bounds.valid, data.tz),
+                "test from": iso(bounds.test, data.tz),
+                "to": iso(data.events.ts.max(), data.tz),
+            }
+            for data, samples, bounds in zip(
+                study.datasets, study.by_dataset(), study.bounds, strict=True
+            )
+        ],
+        "heads": heads,
+        "folds": study.folds,
+        "sections": [
+            {"title": section.title, "text": section.text, "table": section.table}
+            for section in sections
+        ],
+    }
+    return {key: _plain(value) for key, value in report.items()}
+
+
+def _head(study: Study, head: str) -> dict[str, Any]:
+    entries, objective, data = study.entries[head], study.objective(head), study.split(head)
+    periods = Periods.of(data.test)
+    naive = best_naive(entries)
+    reference = entries[naive].runs[0].errors
+    found = checks(study.name, entries, objective, periods)
+    models = [
+        row for name, entry in entries.items() for row in _rows(name, entry, reference, periods)
+    ]
+    pairs = objective.calibration(data.test, study.outputs[head][study.name])
+    return {
+        "verdict": verdict(found),
+        **{key: models[0][key] for key in ("skill", "low", "high")},
+        "reference": naive,
+        "error": objective.error_name,
+        "samples": data.sizes,
+        "bootstrap": {"unit": periods.unit, "count": len(periods.starts), "block": periods.block},
+        "checks": [vars(check) | {"passed": check.passed} for check in found],
+        "models": models,
+        "served": _served(study, head),
+        "by": _breakdowns(study, head, entries[study.name].runs[0].errors, reference),
+        "calibration": scoring.calibration(*pairs) if pairs else [],
+        "curves": {
+            name: [point._asdict() for point in entry.curve]
+            for name, entry in entries.items()
+            if entry.curve
+        },
+    }
+
+
+def _rows(name: str, entry: Entry, reference: Errors, periods: Periods) -> list[dict[str, Any]]:
+    """Seeds are averaged. The judged model also has a row for the one seed that was exported."""
+
+    def row(title: str, kind: str, runs: Sequence[Run]) -> dict[str, Any]:
+        errors = Errors(runs[0].errors.samples, np.mean([run.errors.values for run in runs], 0))
+        low, high = scoring.interval(errors, reference, periods)
+        return {
+            "name": title,
+            "kind": kind,
+            "error": errors.mean,
+            "skill": scoring.skill(errors, reference),
+            "low": low,
+            "high": high,
+            "seeds": [scoring.skill(run.errors, reference) for run in runs],
+            "microseconds": entry.microseconds,
+            "metrics": {
+                key: np.mean([run.metrics[key] for run in runs]) for key in runs[0].metrics
+            },
+        }
+
+    if entry.kind != "model" or len(entry.runs) == 1:
+        return [row(name, entry.kind, entry.runs)]
+    return [
+        row(name, "model", entry.runs[:1]),
+        row(f"{name}, mean of {len(entry.runs)} seeds", "network", entry.runs),
+    ]
+
+
+def _served(study: Study, head: str) -> list[dict[str, Any]]:
+    rows = []
+    for name, model in study.models.items():
+        if name in study.entries[head] and head in study.served(name):
+            metrics = study.objective(head, model.spec).served_metrics(study.served(name)[head])
+            rows += [{"name": name, **metrics}] if metrics else []
+    return rows
+
+
+def _breakdowns(study: Study, head: str, model: Errors, reference: Errors) -> dict[str, Any]:
+    def groups(samples: Samples) -> dict[str, NDArray[Any]]:
+        own = study.objective(head).groups(samples)
+        return {"day": samples.day.astype("datetime64[D]"), "symbol": samples.symbol, **own}
+
+    theirs, tables = groups(reference.samples), {}
+    for title, labels in groups(model.samples).items():
+        tables[title] = [
+            {
+                "group": model.samples.names[label] if title == "symbol" else str(label),
+                "samples": count,
+                "skill": skill,
+            }
+            for label, count, skill in scoring.skill_by(model, labels, reference, theirs[title])
+        ]
+    return tables
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

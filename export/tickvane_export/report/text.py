@@ -1,0 +1,48 @@
+"""Figures as people read them, on the page and in the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tickvane.values.manifest import MAIN
+
+
+def percent(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.2%}"
+
+
+def cell(value: object, column: str = "") -> str:
+    """A table's value. Columns about skill or coverage hold shares."""
+    if isinstance(value, float):
+        if "skill" in column or "coverage" in column:
+            return percent(value)
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    return "n/a" if value is None else str(value)
+
+
+def describe_check(check: Mapping[str, Any]) -> str:
+    value, threshold = (cell(check[key], check["name"]) for key in ("value", "threshold"))
+    relation = "above" if check["strict"] else "at least"
+    return f"{check['name']} is {value}, and must be {relation} {threshold}"
+
+
+def as_text(report: Mapping[str, Any]) -> str:
+    """The table of models for each head, then the verdict and what decided it."""
+    lines = []
+    for name, head in report["heads"].items():
+        lines.append(
+            f"{name}: uncorrected skill against {head['reference']}, "
+            f"on {head['samples']['test']:,} test samples"
+        )
+        width = max(len(row["name"]) for row in head["models"])
+        for row in head["models"]:
+            skill, low, high = (percent(row[key]) for key in ("skill", "low", "high"))
+            lines.append(f"  {row['name']:{width}}  {skill:>8}  ({low} to {high})")
+        for row in head["served"]:
+            figures = (f"{key} {cell(value, key)}" for key, value in row.items() if key != "name")
+            lines.append(f"  as served, {row['name']}: {', '.join(figures)}")
+    lines += [f"warning: {note}" for note in report["notes"]]
+    lines.append(f"verdict: {report['verdict']}")
+    failed = [check for check in report["heads"][MAIN]["checks"] if not check["passed"]]
+    return "\n".join(lines + [f"  {describe_check(check)}" for check in failed])

@@ -1,0 +1,31 @@
+"""Rebuilds the starter models from a data folder: `python -m tickvane_export.starters DATA`."""
+
+import argparse
+import sys
+from pathlib import Path
+from pkgutil import resolve_name
+
+from tickvane.adapters.bundle import STARTERS
+from tickvane.values.errors import TickvaneError
+from tickvane_export.extra import require_training_libraries
+
+_TASKS = ("price", "volume")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of files that the model cards name")
+    parser.add_argument("task", nargs="?", choices=_TASKS, help="default: all")
+    parser.add_argument("--out", type=Path, default=STARTERS, help="default: the installed ones")
+    args = parser.parse_args()
+    try:
+        require_training_libraries()
+        for task in [args.task] if args.task else _TASKS:
+            resolve_name(f"tickvane_export.{task}.starter:rebuild")(args.data, args.out / task)
+            print(f"wrote {args.out / task}")
+    except (TickvaneError, OSError) as error:
+        sys.exit(f"tickvane: {error}")
+
+
+if __name__ == "__main__":
+    main()
