@@ -1,0 +1,79 @@
+"""The bars task's offline side."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from tickvane.tasks.bars.features import FEATURES
+from tickvane.tasks.bars.spec import MAX_WINDOW, Horizons, bars_spec, target_of
+from tickvane.values.manifest import MAIN, ModelSpec
+from tickvane_export.bars.attention import attention_sections
+from tickvane_export.bars.close import CloseObjective
+from tickvane_export.bars.direction import DirectionObjective
+from tickvane_export.bars.extremum import ExtremumObjective
+from tickvane_export.bars.networks import DROPOUT, UNITS, network
+from tickvane_export.bars.objective import BarsObjective
+from tickvane_export.bars.scores import score_sections
+from tickvane_export.networks.attention import ARCHITECTURES
+from tickvane_export.recipe import Network, Recipe, Section, parse_settings
+from tickvane_export.samples import Dataset
+from tickvane_export.study import Study
+
+_OBJECTIVES: dict[str, Callable[[ModelSpec], BarsObjective[Any]]] = {
+    "close": CloseObjective,
+    "price": CloseObjective,
+    "direction": DirectionObjective,
+    "extremum": ExtremumObjective,
+}
+
+
+class BarsSettings(BaseModel):
+    """The `--set` flags."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    target: Literal["close", "price", "direction", "extremum"] = "close"
+    features: Literal["unit_free", "indicators"] | None = None
+    horizons: Annotated[Horizons, BeforeValidator(lambda text: text.split(","))] | None = None
+    window: int = Field(30, ge=1, le=MAX_WINDOW)
+    units: int = Field(UNITS, ge=2, le=1024, multiple_of=2)
+    dropout: float = Field(DROPOUT, ge=0, lt=1)
+
+    @model_validator(mode="after")
+    def _price_needs_a_level(self) -> Self:
+        if self.target == "price" and self.features == "unit_free":
+            raise ValueError("target=price needs features=indicators, which hold the price level")
+        return self
+
+    @property
+    def spec(self) -> ModelSpec:
+        features = self.features or ("indicators" if self.target == "price" else "unit_free")
+        return bars_spec(self.target, self.window, features, self.horizons)
+
+
+class BarsRecipe(Recipe):
+    test_share = 0.25
+
+    def __init__(self, settings: Mapping[str, str], data: Dataset | None) -> None:
+        super().__init__(settings, data)
+        self._chosen = parse_settings(BarsSettings, settings)
+        self.default = "st-bilstm" if self._chosen.target in ("close", "price") else "mha-bilstm"
+
+    def networks(self) -> Mapping[str, Network]:
+        chosen = self._chosen
+        heads = self.objectives(chosen.spec)[MAIN].heads
+        return {
+            name: network(kinds, chosen.spec, heads, chosen.units, chosen.dropout)
+            for name, kinds in ARCHITECTURES.items()
+        }
+
+    def objectives(self, spec: ModelSpec) -> Mapping[str, BarsObjective[Any]]:
+        target_of(spec)
+        return {MAIN: _OBJECTIVES[spec.unit](spec)}
+
+    def features(self, spec: ModelSpec) -> dict[str, tuple[str, ...]]:
+        return {name: FEATURES[name] for name in spec.inputs[MAIN]}
+
+    def sections(self, study: Study) -> list[Section]:
+        return score_sections(study) + attention_sections(study)
