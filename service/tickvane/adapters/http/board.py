@@ -15,7 +15,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from tickvane.adapters.http.outcomes import price_outcomes
 from tickvane.engine.engine import Engine
+from tickvane.tasks.volume.task import VolumeTask
 from tickvane.values.events import Forecasts
 from tickvane.values.names import Output
 
@@ -23,7 +27,8 @@ LINGER_SECONDS = 120
 """How long a symbol stays watched after a page last asked for it."""
 MAX_WATCHED = 16
 MAX_MATCHES = 50
-_ROWS: dict[Output, int] = {"price": 400, "volume": 1500, "bars": 1}
+_ROWS: dict[Output, int] = {"price": 160, "volume": 60, "bars": 1}
+_DAY_COLUMNS = ("ts", "actual", "plan", "lower", "upper")
 
 
 @dataclass(slots=True)
@@ -34,9 +39,8 @@ class _Trail:
     fields: tuple[str, ...]
     rows: deque[tuple[float, ...]]
 
-    def as_json(self) -> dict[str, Any]:
-        columns = zip(self.fields, zip(*self.rows, strict=True), strict=True)
-        return {"model": self.model, "columns": dict(columns)}
+    def columns(self) -> dict[str, Any]:
+        return dict(zip(self.fields, zip(*self.rows, strict=True), strict=True))
 
 
 @dataclass(slots=True)
@@ -53,6 +57,9 @@ class _Watch:
             self.trails[forecasts.output] = trail
         trail.model = forecasts.model
         rows = rows[-limit:]
+        # After a failed transaction the service makes some forecasts again.
+        while trail.rows and trail.rows[-1][0] > forecasts.ts[rows[0]]:
+            trail.rows.pop()
         trail.rows.extend(zip(*(column[rows].tolist() for column in columns.values()), strict=True))
 
 
@@ -105,15 +112,25 @@ class Board:
 
     def view(self, symbol: str) -> dict[str, Any]:
         """All there is to show of `symbol`. Asking starts or prolongs its watch."""
-        engines = [engine for engine in self._engines() if symbol in engine.symbols.slots]
-        if not engines:
-            return {"known": False}
-        trails = self._watch(symbol).trails
-        return {
-            "known": True,
-            "tasks": sorted({name for engine in engines for name in engine.tasks}),
-            **{output: trail.as_json() for output, trail in trails.items()},
-        }
+        tasks = [
+            (task, engine.symbols.slots[symbol])
+            for engine in self._engines()
+            if symbol in engine.symbols.slots
+            for task in engine.tasks.values()
+        ]
+        view: dict[str, Any] = {"tasks": sorted({task.name for task, _ in tasks})}
+        if tasks:
+            for output, trail in self._watch(symbol).trails.items():
+                view[output] = {"model": trail.model, "columns": trail.columns()}
+        for task, slot in tasks:
+            if task.name == "price" and "price" in view:
+                columns = view["price"]["columns"]
+                ts, mid = np.array(columns["ts"]), np.array(columns["mid"])
+                columns["outcome"] = price_outcomes(ts, mid, task.lineup.model.spec).tolist()
+            elif isinstance(task, VolumeTask) and (today := task.today(slot)):
+                columns = {name: getattr(today, name).tolist() for name in _DAY_COLUMNS}
+                view["today"] = {"tz": today.tz, "bar_ms": today.bar_ms, "columns": columns}
+        return view
 
     def _watch(self, symbol: str) -> _Watch:
         if symbol not in self._watches and len(self._watches) >= MAX_WATCHED + len(self._pinned):

@@ -1,0 +1,65 @@
+// The figures for the whole service, worked out from /metrics.
+
+import { $, duration, element, numbers, rough } from "./dom.js";
+
+const WINDOW_MS = 60_000;
+const percent = numbers({ style: "percent", minimumFractionDigits: 1 });
+const scrapes = [];
+
+function parse(text) {
+  return [...text.matchAll(/^tickvane_(\w+)(\{.*\})? (\S+)$/gm)].map(([, name, labels = "", value]) => ({
+    name,
+    labels,
+    value: Number(value),
+  }));
+}
+
+const select = (samples, name, ...labels) =>
+  samples.filter((sample) => sample.name === name && labels.every((l) => sample.labels.includes(l)));
+const total = (samples, name) => select(samples, name).reduce((sum, { value }) => sum + value, 0);
+
+// The `share` quantile, in milliseconds, of the latencies counted between two scrapes.
+function latency(before, after, share) {
+  const earlier = select(before, "latency_seconds_bucket");
+  const buckets = select(after, "latency_seconds_bucket").map(({ labels, value }, i) => ({
+    edge: 1000 * Number(labels.match(/le="(.*?)"/)[1]),
+    count: value - earlier[i].value,
+  }));
+  const rank = share * buckets.at(-1).count;
+  if (!rank) return "–";
+  const index = buckets.findIndex(({ count }) => count >= rank);
+  const [low, high] = [buckets[index - 1] ?? { edge: 0, count: 0 }, buckets[index]];
+  if (!Number.isFinite(high.edge)) return `over ${duration(low.edge)}`;
+  return duration(low.edge + ((high.edge - low.edge) * (rank - low.count)) / (high.count - low.count));
+}
+
+function tile(id, name, value, note, meaning) {
+  const parts = [element("span", "", name), element("strong", "", value), element("small", "", note)];
+  return Object.assign(element("div", "tile", ...parts), { id, title: meaning });
+}
+
+function scoreTile(samples, task, name) {
+  const [skill] = select(samples, "skill_ratio", `task="${task}"`, 'forecast="published"');
+  const [coverage] = select(samples, "coverage_ratio", `task="${task}"`);
+  const note = coverage ? `Bounds cover ${percent(coverage.value)}` : "No outcome is known yet";
+  const meaning = "The share of squared error saved against assuming no change, over all symbols";
+  return tile(`${task}-skill`, name, percent(skill?.value), note, meaning);
+}
+
+export function showTiles(text) {
+  const now = { at: performance.now(), samples: parse(text) };
+  const started = (scrape) => total(scrape.samples, "process_start_time_seconds");
+  scrapes.push(now);
+  while (now.at - scrapes[0].at > WINDOW_MS || started(scrapes[0]) !== started(now)) scrapes.shift();
+  const [before, after] = [scrapes[0].samples, now.samples];
+  const rate = (name) => rough(((total(after, name) - total(before, name)) * 1000) / (now.at - scrapes[0].at));
+  const recent = "Since this page opened, and over the last minute at most";
+  $("#tiles").replaceChildren(
+    scoreTile(after, "price", "Price skill"),
+    scoreTile(after, "volume", "Volume skill"),
+    tile("throughput", "Forecasts a second", rate("forecasts_total"), `From ${rate("records_total")} records a second`, recent),
+    tile("latency", "Median latency", latency(before, after, 0.5), `99th percentile ${latency(before, after, 0.99)}`, recent),
+    tile("lag", "Consumer lag", rough(total(after, "consumer_lag")), "Records not yet read", "On this replica's partitions"),
+    tile("rejected", "Rejected", rough(total(after, "rejected_total")), `Of ${rough(total(after, "records_total"))} records`, "Since this replica started"),
+  );
+}
