@@ -52,6 +52,7 @@ def add_file_flags(parser: argparse.ArgumentParser, files: str = "+") -> None:
     add("--date", metavar="YYYY-MM-DD", help="the day of times that have no date")
     add("--date-order", choices=("dmy", "mdy", "ymd"), help="how to read 01/02/2024")
     add("--ts-unit", choices=("s", "ms", "us", "ns"), help="of epoch times (default: by size)")
+    add("--serial-dates", action="store_true", help="times are a spreadsheet's day numbers")
     add("--decimal", choices=("point", "comma"), help="the decimal mark, if no value shows it")
     add("--encoding", metavar="NAME", help="of a text file (default: recognised)")
     add = parser.add_argument_group("volume").add_argument
@@ -87,6 +88,7 @@ def load_input(args: argparse.Namespace, task: Output) -> Input:
     from pydantic import ValidationError
 
     from tickvane.adapters.files import Dialect, read_events
+    from tickvane.values.calendars import zone_of
     from tickvane.values.market import MINUTE_MS, VolumeSettings
     from tickvane.values.options import EngineOptions
 
@@ -97,12 +99,19 @@ def load_input(args: argparse.Namespace, task: Output) -> Input:
         )
     except ValidationError as error:
         raise TickvaneError(f"--{explain(error)}") from error
-    dialect = Dialect(args.decimal and ("." if args.decimal == "point" else ","), args.encoding)
+    dialect = Dialect(
+        decimal=args.decimal and ("." if args.decimal == "point" else ","),
+        encoding=args.encoding,
+        serial_dates=args.serial_dates,
+        zone=None if zone_of(volume) == "UTC" else zone_of(volume),
+    )
     longest = volume.bar_ms if args.bar else None
     loaded = read_events(args.files, TASK_STREAM[task], mapping, dialect, longest)
     bar = args.bar or (loaded.bar_ms and f"{loaded.bar_ms // MINUTE_MS}m")
-    volume = volume.model_copy(update={"tz": loaded.tz, "bar": bar})
-    return Input(loaded.events, loaded.summary, EngineOptions(volume=volume), loaded.tz)
+    # Times kept in UTC say nothing of local time, so an exchange's zone comes before it.
+    tz = mapping.zone or (None if loaded.tz == "UTC" else loaded.tz) or dialect.zone or loaded.tz
+    volume = volume.model_copy(update={"tz": tz, "bar": bar})
+    return Input(loaded.events, loaded.summary, EngineOptions(volume=volume), tz)
 
 
 def _pairs(flag: str, example: str, texts: list[str] | None) -> list[tuple[str, str]]:

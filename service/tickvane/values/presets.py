@@ -47,12 +47,13 @@ PRESETS: dict[str, Layouts] = {
         },
         "volume": {"ts": "timestamp", "volume": "amount"},
     },
-    # `timestamp` is null for exchanges that send none; `receipt_timestamp` never is.
+    # A cryptofeed ticker has no sizes; its level 1 book has.
     "cryptofeed": {
-        "quotes": {"ts": "receipt_timestamp", "bid": "bid_price", "ask": "ask_price"},
-        "volume": {"ts": "receipt_timestamp", "volume": "amount"},
+        "quotes": {"ts": "timestamp"},
+        "volume": {"ts": "timestamp", "volume": "amount"},
         "bars": {"ts": "start"},
     },
+    "cryptofeed-l1": {"quotes": {"ts": "timestamp", "bid": "bid_price", "ask": "ask_price"}},
     "ctp": {
         "quotes": {
             "symbol": "InstrumentID",

@@ -21,7 +21,7 @@ from tickvane.values.timestamps import EARLIEST, LATEST, UNREADABLE
 
 LOCAL = 2 * DAY_MS
 """In place of an offset: the time names no zone."""
-PACKED = r"(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9](?:[0-9]{6}(?:[0-9]{3})?)?"
+PACKED = r"(?:19|20|21)[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9](?:[0-9]{6}(?:[0-9]{3})?)?"
 """Digits that are a date, or a date and time. As epoch numbers they would not be in 1973-2199."""
 
 _EPOCH = datetime(1970, 1, 1)

@@ -9,12 +9,15 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
+from tickvane.adapters.files.summary import Summary
+from tickvane.adapters.files.tables import Dialect
 from tickvane.values import spellings, timestamps
 from tickvane.values.arrays import I64
 from tickvane.values.errors import TickvaneError
 from tickvane.values.mapping import FeedMapping
 from tickvane.values.market import DAY_MS
 
+_SERIAL_OF_1970 = 25_569
 _SHORT_DATE = r"^\s*(?:[A-Za-z]+,? +)?([0-9]{1,2}[-/. ]+[0-9]{1,2}[-/. ]+[0-9]{2,4})"
 _TO_THE_MINUTE = r"^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9][0-2][0-9][0-5][0-9]$"
 _MARKETS = (
@@ -25,18 +28,26 @@ _MARKETS = (
 
 
 def read_times(
-    parts: list[pl.Series], symbols: pl.Series, mapping: FeedMapping
+    parts: list[pl.Series],
+    symbols: pl.Series,
+    mapping: FeedMapping,
+    dialect: Dialect,
+    summary: Summary,
 ) -> tuple[I64, str | None]:
     """Epoch milliseconds or a mark for each row, and the zone that the times carry."""
+    if dialect.serial_dates:
+        parts = [_from_serials(parts)]
     column, kind = parts[0], parts[0].dtype
     if len(parts) == 1 and isinstance(kind, pl.Datetime | pl.Date):
         zone = kind.time_zone if isinstance(kind, pl.Datetime) else None
-        ms = column.dt.epoch("ms").fill_null(timestamps.MISSING).to_numpy()
-        clocks, offsets = ms, np.full(len(ms), 0 if zone else spellings.LOCAL)
+        clocks = column.dt.epoch("ms").fill_null(timestamps.MISSING).to_numpy()
+        offsets = np.full(len(clocks), 0 if zone else spellings.LOCAL)
     else:
         clocks, offsets = _read_clocks(_respelled(as_text(parts), mapping), mapping)
         zone = None if mapping.zone else _zone_of(clocks, offsets)
-    local = mapping.zone or zone
+    local = mapping.zone or zone or dialect.zone
+    if not local and (offsets == spellings.LOCAL).any():
+        summary.note("times that name no zone are read as UTC (see --tz)")
     ts = spellings.place(clocks, offsets, local)
     if local and len(rows := np.flatnonzero(ts == timestamps.CLOCK_CHANGE)):
         ts[rows] = _by_pass(clocks[rows], symbols[rows], local)
@@ -69,8 +80,17 @@ def advice(mark: int, text: str) -> str:
     return {
         timestamps.NO_DATE: "The date is missing: give it with --date YYYY-MM-DD, or join a date "
         "column with --map ts=DATE+TIME",
-        timestamps.NO_UNIT: "State it with --ts-unit, or map ts to a column of dates and times",
+        timestamps.NO_UNIT: "Add --serial-dates for a spreadsheet's day numbers, or --ts-unit for an "
+        "epoch time, or name another column with --map ts=COLUMN",
     }.get(mark, "Check the column, or name another with --map ts=COLUMN")
+
+
+def _from_serials(parts: list[pl.Series]) -> pl.Series:
+    days = [
+        part.cast(pl.String).str.replace(",", ".").cast(pl.Float64, strict=False) for part in parts
+    ]
+    ms = (sum(days[1:], days[0]) - _SERIAL_OF_1970) * DAY_MS
+    return ms.round().cast(pl.Int64, strict=False).cast(pl.Datetime("ms"))
 
 
 def _read_clocks(texts: pl.Series, mapping: FeedMapping) -> tuple[I64, I64]:

@@ -3,6 +3,7 @@
 import difflib
 import re
 import shlex
+import unicodedata
 from collections.abc import Callable, Sequence
 
 from tickvane.values.errors import TickvaneError
@@ -28,18 +29,23 @@ _SYMBOLS = (
     *("symbol", "ticker", "sym", "securityid", "instrumentid", "instrument", "tscode"),
     *("stockcode", "ric", "代码", "合约代码", "证券代码"),
 )
-_QUOTE_NAMES = {
-    "bid": [*_book("bid", *_PRICE), "买价一"],
-    "ask": [*_book("ask", *_PRICE), "卖价一"],
-    "bid_size": [*_book("bid", *_SIZE), "买量一"],
-    "ask_size": [*_book("ask", *_SIZE), "卖量一"],
-    "last": ["last", "lastprice", "lastpx", "最新价"],
-    "cum_volume": ["cumvolume", "cumulativevolume", "totalvolume", "totalvolumetrade"],
-}
 VOLUMES = ("volume", "vol", "成交量")
 """In a quotes file these may be a running total or a trade's size: only the values can tell."""
 ALIASES: dict[Stream, dict[str, Sequence[str]]] = {
-    "quotes": {**_QUOTE_NAMES, "cum_volume": [*_QUOTE_NAMES["cum_volume"], *VOLUMES]},
+    "quotes": {
+        "bid": [*_book("bid", *_PRICE), "买价一"],
+        "ask": [*_book("ask", *_PRICE), "卖价一"],
+        "bid_size": [*_book("bid", *_SIZE), "买量一"],
+        "ask_size": [*_book("ask", *_SIZE), "卖量一"],
+        "last": ["last", "lastprice", "lastpx", "最新价"],
+        "cum_volume": [
+            "cumvolume",
+            "cumulativevolume",
+            "totalvolume",
+            "totalvolumetrade",
+            *VOLUMES,
+        ],
+    },
     "volume": {
         "volume": [*VOLUMES, "count", "qty", "quantity", "size", "value", "amount"],
         "bar_ms": ["barms"],
@@ -63,7 +69,7 @@ _SHOWN = 40
 
 def plain(name: str) -> str:
     """A name without its letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def recogniser(mapping: FeedMapping) -> Callable[[str], bool]:
@@ -95,9 +101,9 @@ def locate(stream: Stream, mapping: FeedMapping, columns: Sequence[str]) -> dict
     for field, source in mapping.sources(stream).items():
         if field in mapping.map:
             found[field] = _mapped(field, source, columns)
-        elif source != (field,) and all(part in columns for part in source):
-            found[field] = source
-        elif column := _first([field, *map(plain, source[:1]), *aliases[field]], columns):
+        elif all(preset := tuple(_preset_column(part, columns) for part in source)):
+            found[field] = preset
+        elif column := _first(aliases[field], columns):
             found[field] = (column,)
     return found
 
@@ -125,8 +131,14 @@ def listing(columns: Sequence[str]) -> str:
 
 
 def _first(names: Sequence[str], columns: Sequence[str]) -> str | None:
-    # One letter is never matched loosely: `b` and `B` are a price and a size.
-    return next(filter(None, (find(name, columns) for name in names if len(name) > 1)), None)
+    return next(filter(None, (find(name, columns) for name in names)), None)
+
+
+def _preset_column(name: str, columns: Sequence[str]) -> str:
+    """Empty if there is none. A last letter must match exactly: `b` is a price and `B` a size."""
+    if len(name.rpartition(".")[2]) == 1:
+        return name if name in columns else ""
+    return find(name, columns) or ""
 
 
 def _mapped(field: str, source: Source, columns: Sequence[str]) -> Source:

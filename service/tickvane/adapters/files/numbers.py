@@ -22,12 +22,10 @@ def read_numbers(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Each column as floats, null where there is none; and where a cell was not a number."""
     numbers = texts.select(pl.all().cast(pl.Float64, strict=False))
-    usual = separator in (",", None) and decimal != ","
-    if usual and numbers.null_count().equals(texts.null_count()):
+    plain = numbers.null_count().equals(texts.null_count())
+    if plain and (decimal or _plain_mark(texts, separator)) == ".":
         return numbers, texts.select(pl.all().is_null() & False)
-    bare = texts.select(
-        pl.all().str.replace_all(r"[\s'\u2019\p{Sc}]", "").str.replace("\u2212", "-", literal=True)
-    )
+    bare = pl.DataFrame(map(_bare, texts))
     mark = decimal or _decimal_mark(bare, separator)
     cell, group = pl.all(), _other(mark)
     fits = ~cell.str.contains(group, literal=True) | cell.str.contains(
@@ -39,11 +37,27 @@ def read_numbers(
     return numbers, pl.DataFrame(written[name] & numbers[name].is_null() for name in bare.columns)
 
 
+def _bare(column: pl.Series) -> pl.Series:
+    """Without currency signs, spaces and apostrophes, and with ASCII digits and minus."""
+    if not column.str.contains(r"[^0-9.,-]").any():
+        return column
+    stripped = column.str.normalize("NFKC").str.replace_all(r"[\s'\u2019\p{Sc}]", "")
+    return stripped.str.replace("\u2212", "-", literal=True)
+
+
+def _plain_mark(texts: pl.DataFrame, separator: str | None) -> str:
+    """Where every cell reads with a decimal point, one cell that must is proof enough."""
+    if separator in (",", None) or any(_proofs(column, ".") for column in texts.head(1000)):
+        return "."
+    return _decimal_mark(texts, separator)
+
+
 def _decimal_mark(texts: pl.DataFrame, separator: str | None) -> str:
     """The mark that most cells prove. `1,234` and `1.234` alone prove neither."""
-    proofs = {mark: sum(_proofs(column, mark) for column in texts) for mark in ".,"}
-    if any(proofs.values()):
-        return max(proofs, key=proofs.__getitem__)
+    for cells in (texts.gather_every(len(texts) // 1000 + 1), texts):
+        proofs = {mark: sum(_proofs(column, mark) for column in cells) for mark in ".,"}
+        if any(proofs.values()):
+            return max(proofs, key=proofs.__getitem__)
     for column in texts:
         # A point is taken as written, except where a comma-decimal spreadsheet may have saved it.
         doubted = separator == ";" or (separator == "\t" and column.name in _COUNTS)

@@ -54,9 +54,7 @@ def read_events(
                 rows = _read_table(table, held, stream, mapping, dialect, summary)
                 parts.setdefault(held, []).append(rows)
     if not summary.used:
-        raise TickvaneError(
-            "; ".join([f"no usable rows among {summary.read:,}", *summary.reasons()])
-        )
+        raise TickvaneError("; ".join(["there are no usable rows", *summary.reasons()]))
     if len(parts) > 1:
         raise TickvaneError("some files hold volumes and others running totals: read them apart")
     [(stream, tables)] = parts.items()
@@ -66,6 +64,7 @@ def read_events(
     bar_ms = None
     if stream == "volume":
         frame, bar_ms = _as_bars(frame, longest_bar_ms, summary)
+    _note_look_alikes(frame["symbol"].unique().to_list(), summary)
     return Loaded(_events(frame, stream), mapping.zone or _one_zone(tables), summary, bar_ms)
 
 
@@ -126,8 +125,8 @@ def _as_bars(
     frame: pl.DataFrame, longest_ms: int | None, summary: Summary
 ) -> tuple[pl.DataFrame, int | None]:
     """Mark the rows as bars if they lie on whole minutes, one for each symbol and step."""
-    if len(stated := frame["bar_ms"].drop_nans()):
-        return frame, int(stated.sort()[-1])
+    if stated := frame["bar_ms"].drop_nans().unique().to_list():
+        return frame, int(stated[0]) if len(stated) == 1 and is_bar_length(stated[0]) else None
     step = frame.select(pl.col("ts").diff().over("symbol")).to_series()
     repeats = (step == 0).fill_null(False)
     steps = step.filter(step > 0)
@@ -156,6 +155,16 @@ def _one_zone(tables: list[Rows]) -> str | None:
     if len(zones) > 1:
         raise TickvaneError(f"the files are in {' and '.join(zones)}: choose local time with --tz")
     return zones[0] if zones else None
+
+
+def _note_look_alikes(symbols: list[str], summary: Summary) -> None:
+    """Case and punctuation can tell real symbols apart, so these are pointed out, not merged."""
+    seen: dict[str, str] = {}
+    for symbol in sorted(symbols):
+        first = seen.setdefault(columns.plain(symbol), symbol)
+        if first != symbol:
+            summary.note(f"{first!r} and {symbol!r} are kept as different symbols")
+            return
 
 
 def _events(frame: pl.DataFrame, stream: Stream) -> Events:

@@ -19,6 +19,7 @@ from tickvane.values.mapping import COUNT, FeedMapping, Source
 from tickvane.values.messages import FAULTS, FIELDS, SYMBOL_RULE, faults
 from tickvane.values.names import Stream
 
+_PADDING = " \t\n\0\u00a0\u200b\u3000\ufeff"
 _ROW = "\0row"
 _SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet"}
 _SUFFIXES |= {".gz", ".zst", ".bz2", ".xz"}
@@ -55,7 +56,7 @@ class RowReader:
             text = self._text(name)
             self._set_aside(~text.is_in(values).fill_null(False), "left out by --where", text)
         symbols = self._symbols()
-        ts, tz = self._times(symbols)
+        ts, tz = self._times(symbols, dialect)
         numbers = self._numbers(stream, dialect)
         frame = pl.DataFrame({"symbol": symbols, "ts": ts, **numbers})
         renamed = [
@@ -80,7 +81,7 @@ class RowReader:
         used |= {*self._filters, BROKEN, columns.date_column(self._table.columns) or ""}
         schema = self._table.rows.collect_schema()
         cells = self._table.rows.select(pl.nth([i for i, n in enumerate(schema) if n in used]))
-        text = pl.col(pl.String).str.strip_chars()
+        text = pl.col(pl.String).str.strip_chars(_PADDING)
         cells = cells.with_columns(pl.when(text != "").then(text))
         filled = pl.any_horizontal(pl.exclude(_ROW).is_not_null())
         return cells.with_row_index(_ROW, self._table.first_row).filter(filled).collect()
@@ -103,7 +104,7 @@ class RowReader:
         given = self._mapping.symbol
         if "symbol" in self._sources:
             parts = [self._text(name) for name in self._sources["symbol"]]
-            symbols = pl.select(pl.concat_str(parts, separator=" ")).to_series()
+            symbols = pl.select(pl.concat_str(parts, separator=" ").str.normalize()).to_series()
             if given is not None and symbols.drop_nulls().n_unique() > 1:
                 self._set_aside(symbols.ne_missing(given), "left out by --symbol", symbols)
         elif given is None:
@@ -115,13 +116,13 @@ class RowReader:
         self._set_aside(~sized, SYMBOL_RULE, symbols)
         return symbols
 
-    def _times(self, symbols: pl.Series) -> tuple[I64, str | None]:
+    def _times(self, symbols: pl.Series, dialect: Dialect) -> tuple[I64, str | None]:
         source, dates = self._sources["ts"], columns.date_column(self._table.columns)
         unjoined = dates and len(source) == 1 and source != (dates,)
         if dates and unjoined and clocks.lacks_date(self._cells[source[0]], self._mapping):
             source = self._sources["ts"] = (dates, *source)
         parts = [self._cells[name] for name in source]
-        ts, tz = clocks.read_times(parts, symbols, self._mapping)
+        ts, tz = clocks.read_times(parts, symbols, self._mapping, dialect, self._summary)
         failed = timestamps.marked(ts)
         if not (failed & self._kept).any():
             return ts, tz

@@ -5,9 +5,11 @@ import csv
 import gzip
 import io
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path, PurePath
@@ -37,7 +39,7 @@ _DAMAGED = (
     zipfile.BadZipFile,
     cramjam.DecompressionError,
 )
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
+_LEGACY_ENCODINGS = ["utf_16", "cp1252", "gb18030"]
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 50
 _HEAD_BYTES = 1 << 18
@@ -47,10 +49,14 @@ _LIST_ITEMS = 2
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
-    """What a user can state about text files where their content leaves it open."""
+    """What a user can state about files where their content leaves it open."""
 
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
+    serial_dates: bool = False
+    """Times are a spreadsheet's day numbers, counted from 30 December 1899."""
+    zone: str | None = None
+    """The zone of times that name none, where the mapping has none either."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,9 +99,9 @@ def open_tables(path: Path, known: Callable[[str], bool], dialect: Dialect) -> I
         opening = text[:_HEAD_BYTES].lstrip()
         if not opening:
             raise TickvaneError("the file is empty")
-        if opening.startswith(b"["):
+        if re.match(rb"\[\s*\{", opening):
             yield Table(name, _flat(pl.read_json(text, infer_schema_length=None).lazy()))
-        elif opening.startswith(b"{"):
+        elif re.match(rb'(?:.*\n){0,3}\s*\{\s*"', opening):
             yield _json_lines(name, text)
         else:
             yield _delimited(name, text, known)
@@ -124,22 +130,22 @@ def _members(name: str, data: bytes) -> Iterator[tuple[str, bytes]]:
 
 def _utf8(data: bytes, encoding: str | None) -> bytes:
     """The text with no byte-order mark, and with line ends that polars knows."""
-    text = charset_normalizer.from_bytes(
-        data,
-        cp_isolation=[encoding] if encoding else _ENCODINGS,
-        threshold=10 if encoding else 0.5,
-        preemptive_behaviour=False,
-    ).best()
-    if text is None:
-        raise TickvaneError(
-            f"this is not Parquet, nor text in {encoding or 'a usual encoding'}: "
-            "name its encoding with --encoding"
-        )
-    return str(text).encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    try:
+        text = data.decode(encoding or "utf-8")
+    except (UnicodeError, LookupError) as error:
+        # Only now a guess, which would take some valid UTF-8 for GB18030.
+        guess = charset_normalizer.from_bytes(data, cp_isolation=_LEGACY_ENCODINGS).best()
+        if encoding or guess is None:
+            raise TickvaneError(f"not Parquet, nor text ({error}): see --encoding") from error
+        text = str(guess)
+    return text.removeprefix("\ufeff").encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def _json_lines(name: str, text: bytes) -> Table:
-    line = pl.col("line").str.strip_chars()
+    """One bad line fails polars' reader, so only then is each line checked."""
+    with suppress(pl.exceptions.ComputeError):
+        return Table(name, _flat(pl.read_ndjson(text, infer_schema_length=None).lazy()))
+    line = pl.col("line").str.strip_chars(" \t,")
     whole = line.str.starts_with("{") & line.str.json_path_match("$").is_not_null()
     lines = pl.read_lines(text).select(
         pl.when(whole).then(line).otherwise(pl.lit("{}")).alias("json"),
