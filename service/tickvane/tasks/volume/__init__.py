@@ -1,0 +1,1 @@
+"""Next-bar volume forecasts and day-ahead plans."""

@@ -1,0 +1,113 @@
+"""Weeks of a symbol's bars, in 16 bits each.
+
+A volume is kept as a code for its logarithm, good to 0.07%. Cells are grouped in blocks, a block
+to a table plane, reused in a ring. So a snapshot writes only the block being filled, hours when
+the market is shut take no room, and writing the same bar twice or out of order changes nothing.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickvane.values.arrays import F32, I64, Mask, Rows, kernel
+from tickvane.values.market import DAY_MINUTES
+
+Codes = NDArray[np.uint16]
+
+MISSING, _ZERO = 0, 1
+CODES_PER_LOG = 512 / math.log(2)
+_CODE_OF_ONE = 40 * 512
+MAX_VOLUME = 1e24
+ROOTS: F32 = np.exp((np.arange(1 << 16) - _CODE_OF_ONE) / CODES_PER_LOG / 2).astype(np.float32)
+"""The square root of the volume for each code."""
+ROOTS[MISSING], ROOTS[_ZERO] = np.nan, 0.0
+
+_CELLS = 240
+BLOCK = np.dtype([("number", "i4"), ("codes", "u2", (_CELLS,))])
+MAX_DAYS = 84
+_MINUTE_DAYS = 28
+_SPARE_DAYS = 2
+"""A day's plan may be made until the next day's bars come."""
+PLANES = (_MINUTE_DAYS + _SPARE_DAYS) * DAY_MINUTES // _CELLS + 1
+
+
+@kernel
+def days_kept(bar: int) -> int:
+    return _MINUTE_DAYS if bar < 3 else MAX_DAYS
+
+
+@kernel
+def _planes(bar: int) -> int:
+    return (days_kept(bar) + _SPARE_DAYS) * (DAY_MINUTES // bar) // _CELLS + 1 + (bar > 1)
+
+
+@kernel
+def code_of(volume: float) -> int:
+    if volume <= 0:
+        return _ZERO
+    return min(max(int(math.log(volume) * CODES_PER_LOG + _CODE_OF_ONE + 0.5), _ZERO), 65_535)
+
+
+@kernel
+def store(
+    blocks: Rows, dirty: Mask, slot: int, bar: int, cell: int, volume: float, past: bool
+) -> None:
+    """Keep a bar. A `past` bar replaces its cell but no newer block; a live one the reverse."""
+    number = cell // _CELLS
+    plane = number % _planes(bar)
+    block = blocks[plane, slot]
+    if past and block["number"] > number:
+        return
+    if block["number"] != number:
+        block["number"] = number
+        for i in range(_CELLS):
+            block["codes"][i] = MISSING
+    if past or block["codes"][cell % _CELLS] == MISSING:
+        block["codes"][cell % _CELLS] = code_of(volume)
+    dirty[plane, slot] = True
+
+
+@kernel
+def read_days(
+    blocks: Rows, days: Rows, slot: int, bar: int, first: int, cell: int, out: Codes
+) -> None:
+    """Fill `out[lag, i]` with the code of `cell + i`, `lag` days earlier.
+
+    Cells before `first`, the oldest that the symbol has, are not looked for. Those in an incident
+    read as missing, except at lag 0.
+    """
+    per_day, planes, width = DAY_MINUTES // bar, _planes(bar), out.shape[1]
+    today, place = (cell + width - 1) // per_day, (cell + width - 1) % per_day - width + 1
+    for lag in range(len(out)):
+        start, i = cell - lag * per_day, 0
+        while i < width:
+            number, offset = (start + i) // _CELLS, (start + i) % _CELLS
+            run = min(width - i, _CELLS - offset)
+            block = blocks[number % planes, slot]
+            known = start + i + run > first and block["number"] == number
+            for k in range(run):
+                out[lag, i + k] = block["codes"][offset + k] if known else MISSING
+            i += run
+        day = days[today - lag]
+        if lag and day["incident"][1]:
+            for i in range(max(day["incident"][0] // bar - place, 0), width):
+                if (place + i) * bar < day["incident"][1]:
+                    out[lag, i] = MISSING
+
+
+@kernel
+def known_before(
+    blocks: Rows, slot: int, bar: int, first: int, end: int, cells: I64, volumes: F32
+) -> int:
+    """Fill the ends of `cells` and `volumes` with the last bars before `end`. Return how many."""
+    planes, left = _planes(bar), len(cells)
+    oldest = max(first, end - (days_kept(bar) - 7) * (DAY_MINUTES // bar))
+    for cell in range(end - 1, oldest - 1, -1):
+        block = blocks[cell // _CELLS % planes, slot]
+        if block["number"] == cell // _CELLS and block["codes"][cell % _CELLS] != MISSING:
+            left -= 1
+            cells[left], volumes[left] = cell, ROOTS[block["codes"][cell % _CELLS]] ** 2
+            if left == 0:
+                break
+    return len(cells) - left

@@ -1,0 +1,137 @@
+"""Makes the day plans that are due, a few symbols at a time.
+
+A plan depends only on the bars before its day, so it is the same whenever it is made.
+"""
+
+import logging
+
+import numpy as np
+
+from tickvane.tasks.base import Model, Recorder
+from tickvane.tasks.volume import paper
+from tickvane.tasks.volume.closing import PLAN_AT_MS
+from tickvane.tasks.volume.grid import day_bars
+from tickvane.tasks.volume.history import MAX_VOLUME, ROOTS, days_kept
+from tickvane.tasks.volume.plan_inputs import PlanInputs, plan_inputs
+from tickvane.tasks.volume.spec import PLAN_HEAD
+from tickvane.tasks.volume.store import Grid, Store
+from tickvane.values.arrays import F64, I64
+from tickvane.values.calendars import GUESSED, date_of
+from tickvane.values.manifest import MAIN
+from tickvane.values.market import DAY_MINUTES
+
+BOUND_UNITS = 2.0
+"""The half-width of a plan's bounds before the model stretches it."""
+_SLICE_BARS = 8 * DAY_MINUTES
+_SLICE_SYMBOLS = 64
+_NOTICE_DAYS = 30
+_log = logging.getLogger(__name__)
+
+
+class DayPlans:
+    """One day's plans for symbols that share a grid. `values` is `[3, symbol, bar]`.
+
+    They are the volume and its two bounds, and NaN for a symbol on which the model failed.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        model: Model,
+        slots: list[int],
+        day: int,
+        recorder: Recorder | None = None,
+    ) -> None:
+        self._store, self._slots, self._grid = store, slots, store.grid(slots[0])
+        days = store.calendars[self._grid.market]
+        self.made_at = int(days[day]["start"]) + PLAN_AT_MS
+        self.ts, self._cells = day_bars(days, day, self._grid.bar, self._grid.phase)
+        self.values: F64 = np.zeros((3, len(slots), 0))
+        if len(self.ts):
+            inputs = self._inputs(day)
+            self.values = self._values(model, inputs)
+            if recorder:
+                self._record(recorder, inputs, int(days[day]["kind"]))
+
+    def _inputs(self, day: int) -> PlanInputs:
+        bar = self._grid.bar
+        per_day = DAY_MINUTES // bar
+        places = self._cells - day * per_day
+        codes = [self._store.read(s, day * per_day, per_day, days_kept(bar)) for s in self._slots]
+        roots = ROOTS.take(np.stack(codes).take(places, axis=2))
+        roots[:, 0] = np.nan
+        return plan_inputs(roots, self._store.calendars[self._grid.market], day, places, bar)
+
+    def _values(self, model: Model, inputs: PlanInputs) -> F64:
+        """A model with no plan head plans recursively if it can, and else leaves it to the base."""
+        spec, outputs = model.spec, np.zeros((3, *inputs.base.shape))
+        if PLAN_HEAD in spec.inputs:
+            arrays = {"plan_leads": inputs.leads, "plan_context": inputs.context}
+            outputs[:] = model.run(arrays, PLAN_HEAD).T.reshape(outputs.shape)
+        elif spec.inputs[MAIN] == ("paper",) and spec.unit == "volume":
+            volumes = paper.recursive_plans(
+                self._store,
+                self._slots,
+                self._cells,
+                spec.window,
+                lambda windows: model.run({"paper": windows})[:, 0],
+            )
+            outputs[0] = np.log(volumes + inputs.offset) - inputs.base
+        failed = ~np.isfinite(outputs).all(axis=(0, 2))
+        outputs[:, failed] = 0
+        below, above = BOUND_UNITS * inputs.unit * np.exp(np.clip(outputs[1:], -3, 3))
+        centre = inputs.base + outputs[0]
+        logs = np.minimum([centre, centre - below, centre + above], np.log(MAX_VOLUME))
+        values: F64 = np.exp(logs) - inputs.offset
+        values[values < 1e-4 * inputs.offset] = 0
+        values[:, failed] = np.nan
+        return values
+
+    def _record(self, recorder: Recorder, inputs: PlanInputs, kind: int) -> None:
+        averages = [paper.weighted_average(self._store, slot, self._cells) for slot in self._slots]
+        facts = {
+            "base": inputs.base,
+            "offset": inputs.offset,
+            "unit": inputs.unit,
+            "weighted_average": np.array(averages),
+            "day_kind": np.array(kind),
+            **dict(zip(("forecast", "lower", "upper"), self.values, strict=True)),
+        }
+        recorder.sampled(
+            PLAN_HEAD,
+            np.repeat(self._slots, len(self.ts)),
+            np.tile(self.ts, len(self._slots)),
+            {"plan_leads": inputs.leads, "plan_context": inputs.context},
+            {
+                k: np.broadcast_to(v, inputs.base.shape).astype(float).ravel()
+                for k, v in facts.items()
+            },
+        )
+
+
+def take_due(store: Store) -> tuple[list[int], int]:
+    """One slice of symbols whose plans are due, with the same grid, and the day of those plans."""
+    trails, clocks = store.trails.rows[0], store.clocks.rows[0]
+    due: I64 = np.flatnonzero(trails["plan_day"])
+    if not len(due):
+        return [], 0
+    grid, day = store.grid(int(due[0])), int(trails["plan_day"][due[0]])
+    alike = (trails["plan_day"][due] == day) & (store.market_of(due)[due] == grid.market)
+    alike &= (clocks["bar"][due] == grid.bar) & (clocks["phase"][due] == grid.phase)
+    slots = due[alike][: min(_SLICE_BARS * grid.bar // DAY_MINUTES, _SLICE_SYMBOLS)]
+    trails["plan_day"][slots] = 0
+    store.trails.dirty[0, slots] = True
+    return slots.tolist(), day
+
+
+def warn_if_calendar_ends(store: Store, grid: Grid, day: int) -> bool:
+    """Say so, and return True, if the calendar knows nothing of a day in the coming month."""
+    guessed = store.calendars[grid.market]["kind"][day : day + _NOTICE_DAYS] & GUESSED > 0
+    if guessed.any():
+        _log.warning(
+            "the calendar %s does not know the holidays from %s: upgrade the holidays and "
+            "exchange-calendars packages, or list them in the special-days file",
+            store.markets[grid.market].calendar,
+            date_of(day + int(guessed.argmax())),
+        )
+    return bool(guessed.any())

@@ -1,0 +1,109 @@
+"""The seasonal profile: what past days say about a time of day.
+
+There are two weightings of past days. *Like* days share only today's being a working day or a
+rest day, so there are many and they are recent. *Twin* days also share its weekday or its place
+next to a day off, so there are few and they match better.
+"""
+
+import math
+
+import numpy as np
+
+from tickvane.tasks.volume.history import MAX_DAYS
+from tickvane.values.arrays import F32, Rows, kernel
+from tickvane.values.calendars import (
+    AFTER_HOLIDAY,
+    BEFORE_HOLIDAY,
+    HOLIDAY,
+    MAKE_UP,
+    REST,
+    SPECIAL,
+)
+
+OFFSET_SHARE = 0.03
+MIN_OFFSET = 1e-9
+"""Logarithms are taken of a volume plus this share of the symbol's mean, so zeros are ordinary."""
+UNUSUAL = HOLIDAY | MAKE_UP | SPECIAL | BEFORE_HOLIDAY | AFTER_HOLIDAY
+
+_LIKE_FADE = 0.5 ** (np.arange(MAX_DAYS + 1) / 12)
+_TWIN_FADE = 0.5 ** (np.arange(MAX_DAYS + 1) / 35)
+_NEGLIGIBLE = 0.02
+"""Days with less than this share of the largest weight are left out."""
+
+
+@kernel
+def weigh_days(days: Rows, today: int, late: bool, like: F32, twin: F32) -> None:
+    """Fill the weights of the days 0, 1, ... before `today`, for its first or `late` half.
+
+    A morning resembles days that followed the same sort of day; an evening, those that came
+    before the same sort. Poor matches keep a trace of weight, for when nothing better is known.
+    """
+    kind, side = days[today]["kind"], 1 if late else -1
+    like[0] = twin[0] = 0.0
+    for lag in range(1, len(like)):
+        differs = kind ^ days[today - lag]["kind"]
+        weight = 1e-8 if differs & REST else 0.2 if differs & ~kind & UNUSUAL else 1.0
+        match = 1.0
+        if kind & ~differs & SPECIAL:
+            match = 5.0
+        elif (days[today + side]["kind"] ^ days[today - lag + side]["kind"]) & REST:
+            match = 1e-4
+        elif lag % 7 or kind & (HOLIDAY | MAKE_UP):
+            match = 0.01
+        like[lag], twin[lag] = weight * _LIKE_FADE[lag], weight * match * _TWIN_FADE[lag]
+
+
+@kernel
+def usual(roots: F32, weights: F32, work: F32) -> tuple[float, float, float]:
+    """A weighted mean that ignores outliers, of the values whose square roots are given.
+
+    Returns the mean, the mean absolute deviation from it, and the effective number of values:
+    NaN, 0 and 0 if there are none. `work` is scratch, `[3, len(roots)]`.
+    """
+    top, count = 0.0, 0
+    for i in range(len(roots)):
+        if roots[i] >= 0:
+            top = max(top, weights[i])
+    for i in range(len(roots)):
+        work[0, count], work[1, count], work[2, count] = roots[i], weights[i], 0.0
+        count += (roots[i] >= 0) & (weights[i] > _NEGLIGIBLE * top)
+    if count == 0:
+        return math.nan, 0.0, 0.0
+    for j in range(count):
+        root, weight = work[0, j], work[1, j]
+        for i in range(count):
+            work[2, i] += weight * abs(work[0, i] - root)
+    middle, mass, scatter = 0, 0.0, 0.0
+    for i in range(count):
+        middle = i if work[2, i] < work[2, middle] else middle
+    median = work[0, middle]
+    for i in range(count):
+        mass += work[1, i]
+        scatter += work[1, i] * math.sqrt(abs(work[0, i] - median))
+    # Where most values are zero, the rest are not outliers: they are all the traffic there is.
+    strictness = 1.0 / (4.5 * (scatter / mass) ** 2 + 0.1 * median) if median > 0 else 0.0
+    mass, squares, total, deviation = 0.0, 0.0, 0.0, 0.0
+    for i in range(count):
+        kept = work[1, i] / (1.0 + ((work[0, i] - median) * strictness) ** 8)
+        mass, squares, total = mass + kept, squares + kept * kept, total + kept * work[0, i] ** 2
+        work[2, i] = kept
+    mean = total / mass
+    for i in range(count):
+        deviation += work[2, i] * abs(work[0, i] ** 2 - mean)
+    return mean, deviation / mass, mass * mass / squares
+
+
+@kernel
+def _each_usual(roots: F32, weights: F32, work: F32, out: F32) -> None:
+    for i in range(len(roots)):
+        out[0, i], out[1, i], out[2, i] = usual(roots[i], weights[i % len(weights)], work)
+
+
+def usual_along(roots: F32, weights: F32) -> F32:
+    """`usual` along the last axis, as `[3, ...]`. `weights` has the trailing axes of `roots`."""
+    width = roots.shape[-1]
+    values, weights = (np.ascontiguousarray(a, np.float32) for a in (roots, weights))
+    out = np.empty((3, values.size // width), np.float32)
+    work = np.empty((3, width), np.float32)
+    _each_usual(values.reshape(-1, width), weights.reshape(-1, width), work, out)
+    return out.reshape(3, *roots.shape[:-1])

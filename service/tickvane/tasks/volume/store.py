@@ -1,0 +1,71 @@
+"""The volume task's tables, and which calendar each symbol reads them by."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tickvane.tasks.state import State
+from tickvane.tasks.volume.closing import CLOCK
+from tickvane.tasks.volume.history import BLOCK, PLANES, Codes, known_before, read_days
+from tickvane.tasks.volume.window import TRAIL
+from tickvane.values.arrays import F32, I64, Rows
+from tickvane.values.calendars import calendar_tables
+from tickvane.values.market import MINUTE_MS, Market, VolumeSettings
+
+
+@dataclass(frozen=True)
+class Grid:
+    """How a symbol's days are cut. Symbols that share one can be planned together."""
+
+    market: int
+    bar: int
+    phase: int
+
+
+class Store:
+    """Declares the tables, and reads a symbol's history for code outside the compiled loops."""
+
+    def __init__(self, state: State, settings: VolumeSettings) -> None:
+        self._state = state
+        self.clocks = state.table("volume.clock", CLOCK)
+        self.trails = state.table("volume.trail", TRAIL)
+        self.history = state.table("volume.history", BLOCK, PLANES)
+        own = {symbol: settings.market(symbol) for symbol in settings.symbols}
+        self.markets: tuple[Market, ...] = tuple(dict.fromkeys([settings.market(), *own.values()]))
+        self.calendars: Rows = calendar_tables(self.markets, settings.periods)
+        self.bars = np.array([m.bar_ms // MINUTE_MS if m.bar else 0 for m in self.markets])
+        """Each market's bar length in minutes, or 0 if none was set."""
+        self._own = {symbol: self.markets.index(market) for symbol, market in own.items()}
+        self._market_of = np.zeros(0, np.int64)
+        self._named = np.zeros(0, object)
+
+    def market_of(self, slots: I64) -> I64:
+        """The market of every slot, up to date at least for `slots`."""
+        names = self._state.names
+        if len(self._market_of) != len(names):
+            self._market_of = np.zeros(len(names), np.int64)
+            self._named = np.full(len(names), None, object)
+        if self._own:
+            for slot in np.unique(slots[self._named[slots] != names[slots]]):
+                self._named[slot] = names[slot]
+                self._market_of[slot] = self._own.get(names[slot], 0)
+        return self._market_of
+
+    def grid(self, slot: int) -> Grid:
+        clock = self.clocks.rows[0, slot]
+        market = self._own.get(self._state.names[slot], 0)
+        return Grid(market, int(clock["bar"]), int(clock["phase"]))
+
+    def read(self, slot: int, cell: int, width: int, lags: int) -> Codes:
+        """`[lag, i]`: the code of `cell + i` on this day and each of the `lags` before it."""
+        grid, first = self.grid(slot), int(self.trails.rows[0, slot]["first"])
+        out = np.empty((lags + 1, width), np.uint16)
+        read_days(self.history.rows, self.calendars[grid.market], slot, grid.bar, first, cell, out)
+        return out
+
+    def last_bars(self, slot: int, end: int, count: int) -> tuple[I64, F32]:
+        """The cells and volumes of up to `count` known bars before the cell `end`."""
+        cells, volumes = np.empty(count, np.int64), np.empty(count, np.float32)
+        bar, first = self.grid(slot).bar, int(self.trails.rows[0, slot]["first"])
+        known = known_before(self.history.rows, slot, bar, first, end, cells, volumes)
+        return cells[count - known :], volumes[count - known :]

@@ -1,0 +1,246 @@
+"""The volume task: records close bars, closed bars make forecasts, and new days make plans."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from tickvane.tasks.base import Lineup, Recorder, Task
+from tickvane.tasks.state import State
+from tickvane.tasks.volume import spec as specs
+from tickvane.tasks.volume import views
+from tickvane.tasks.volume.closing import PARTITION, PLAN, STEP
+from tickvane.tasks.volume.correction import SCORE
+from tickvane.tasks.volume.intake import (
+    RUNNING_TOTAL,
+    STEPS_PER_RECORD,
+    WALL,
+    take_records,
+    wall_times,
+)
+from tickvane.tasks.volume.next_bar import NextBars
+from tickvane.tasks.volume.planner import DayPlans, take_due, warn_if_calendar_ends
+from tickvane.tasks.volume.seeding import PIECES, rebuilding_steps, take_history
+from tickvane.tasks.volume.store import Store
+from tickvane.tasks.volume.window import WINDOW
+from tickvane.values.arrays import F64, I64, Rows
+from tickvane.values.calendars import zone_of
+from tickvane.values.errors import StateError
+from tickvane.values.events import Events, Forecasts
+from tickvane.values.manifest import ModelSpec
+from tickvane.values.market import MINUTE_MS, Market, duration_ms
+from tickvane.values.options import EngineOptions
+
+_BUSY, _PLANS_DUE, _STALE = "volume.busy", "volume.plans_due", "volume.stale"
+_VALUES = ("volume", "lower", "upper")
+_log = logging.getLogger(__name__)
+
+
+class VolumeTask(Task):
+    """Takes the volume stream, and quotes that carry a running total."""
+
+    name = "volume"
+
+    def __init__(
+        self, state: State, lineup: Lineup, options: EngineOptions, recorder: Recorder | None
+    ) -> None:
+        super().__init__(state, lineup, options, recorder)
+        self.input_shapes(lineup.model.spec)
+        self._store = Store(state, options.volume)
+        self._scores = state.table("volume.score", SCORE)
+        self._pieces = state.table("volume.pieces", PIECES)
+        self._partition = np.zeros(1, PARTITION)
+        self._partition["lateness"] = self._lateness = duration_ms(options.volume.lateness)
+        self._busy: object = None
+        self._steps = np.empty(STEPS_PER_RECORD + 2048, STEP)
+        self._totals = np.zeros(0)
+        self._misfits_told = False
+        self._calendar_told = 0
+
+    @classmethod
+    def input_shapes(cls, spec: ModelSpec) -> dict[str, tuple[int, ...]]:
+        return specs.input_shapes(spec)
+
+    @classmethod
+    def output_sizes(cls, spec: ModelSpec) -> dict[str, int]:
+        return specs.output_sizes(spec)
+
+    def ingest(self, slots: I64, events: Events) -> list[Forecasts]:
+        columns = events.columns
+        if events.stream == "volume":
+            return self._take(slots, events.ts, columns["volume"], columns["bar_ms"])
+        if len(self._totals) < len(slots):
+            self._totals = np.full(len(slots), RUNNING_TOTAL)
+        return self._take(slots, events.ts, columns["cum_volume"], self._totals)
+
+    def advance(self, now_ms: int) -> list[Forecasts]:
+        clocks = self._store.clocks
+        slots, times = wall_times(clocks.rows[0], clocks.dirty[0], now_ms, self._lateness)
+        return self._take(slots, times, np.zeros(len(slots)), np.full(len(slots), WALL))
+
+    def drain(self) -> list[Forecasts]:
+        while self.state.notes.get(_PLANS_DUE):
+            slots, day = take_due(self._store)
+            self.state.notes[_PLANS_DUE] = bool(slots)
+            if slots and (plans := self._plan(slots, day)):
+                return plans
+        return []
+
+    def seed(self, slots: I64, bars: Events) -> None:
+        store = self._store
+        refused = take_history(
+            store.clocks.rows[0],
+            store.trails.rows[0],
+            self._pieces.rows[0],
+            store.history.rows,
+            store.history.dirty,
+            store.calendars,
+            store.market_of(slots),
+            store.bars,
+            slots,
+            bars.ts,
+            bars.columns["volume"],
+            bars.columns["bar_ms"],
+        )
+        seeded, counts = np.unique(slots, return_counts=True)
+        for table in (store.clocks, store.trails, self._pieces):
+            table.dirty[0, seeded] = True
+        if refused:
+            self.tally["unusable"] += refused
+            _log.warning("%d bars of history fit no open bar of their symbol", refused)
+        # A window is rebuilt when next needed, or now if that adds little to this call.
+        self.state.notes[_STALE] = True
+        self._rebuild(seeded[counts >= 4 * WINDOW])
+
+    def forget_model(self) -> None:
+        self._scores.clear(np.arange(self.state.capacity))
+
+    def basis(self) -> dict[str, Any]:
+        settings = self.options.volume
+        own = {symbol: _described(settings.market(symbol)) for symbol in settings.symbols}
+        return {**_described(settings.market()), "symbols": own}
+
+    def check_basis(self, recorded: dict[str, Any]) -> None:
+        """A symbol's own settings may come, go or change only while it has no volume state."""
+        basis = self.basis()
+        counted = self.state.names[self._store.clocks.rows[0]["bar"] > 0]
+        named = (basis["symbols"].keys() | recorded["symbols"].keys()) & set(counted)
+        for symbol in ["", *sorted(named)]:
+            old, new = (fields["symbols"].get(symbol, fields) for fields in (recorded, basis))
+            for key in Market.model_fields:
+                if old[key] != new[key]:
+                    raise StateError(
+                        f"the volume state{symbol and ' of '}{symbol} was built with "
+                        f"{key} = {old[key] or 'none'}, and it is now {new[key] or 'none'}"
+                    )
+
+    def band(self, slot: int) -> views.Band | None:
+        """None until a bar with a forecast has closed, and while the feed is missing."""
+        score, clock = self._scores.rows[0, slot], self._store.clocks.rows[0, slot]
+        bar_ms = int(clock["bar"]) * MINUTE_MS
+        if not score["band_ts"] or clock["closed"] - score["band_ts"] >= 2 * bar_ms:
+            return None
+        return views.Band(int(score["band_ts"]), bar_ms, *score["band"].tolist())
+
+    def today(self, slot: int) -> views.Today | None:
+        """None for a symbol that has had no volume. Changes nothing."""
+        started = self._store.clocks.rows[0, slot]["end"]
+        return views.today(self._store, self.lineup.model, slot) if started else None
+
+    def _take(self, slots: I64, times: I64, amounts: F64, lengths: F64) -> list[Forecasts]:
+        store, notes, partition = self._store, self.state.notes, self._partition
+        if notes.get(_BUSY) is not self._busy:
+            partition["busy"] = self._busy = notes[_BUSY]
+        made: list[Forecasts] = []
+        done = 0
+        while done < len(slots):
+            done = take_records(
+                store.clocks.rows[0],
+                store.clocks.dirty[0],
+                store.calendars,
+                store.market_of(slots),
+                store.bars,
+                partition,
+                self._steps,
+                self.tally,
+                slots,
+                times,
+                amounts,
+                lengths,
+                done,
+            )
+            busy, busier, count, _, misfit = partition.item()
+            if busier:
+                notes[_BUSY] = self._busy = busy.tolist()
+                partition["busier"] = False
+            if misfit and not self._misfits_told:
+                self._tell_misfit(misfit - 1)
+            if count:
+                made += self._forecast(self._steps[:count])
+        return made
+
+    def _forecast(self, steps: Rows) -> list[Forecasts]:
+        notes, made = self.state.notes, []
+        if notes.get(_STALE):
+            self._rebuild(steps["slot"])
+        while len(steps):
+            bars = NextBars(self._store, steps)
+            if not len(bars.steps):
+                # A backlog has run a day past a plan that is still due.
+                while plans := self.drain():
+                    made += plans
+                continue
+            values = bars.forecast(self.lineup, self._scores, self.tally, self.options.correction)
+            if self.recorder:
+                bars.record(self.recorder, self.lineup.model, values)
+            slots, ts = bars.slots, bars.ts
+            if np.isnan(values[0].sum()):
+                good = ~np.isnan(values[0])
+                slots, ts, values = slots[good], ts[good], np.ascontiguousarray(values[:, good])
+            made += self.forecasts("volume", slots, ts, dict(zip(_VALUES, values, strict=True)))
+            if bars.steps["kind"].max() == PLAN:
+                notes[_PLANS_DUE] = True
+            steps = steps[len(bars.steps) :]
+        return made
+
+    def _rebuild(self, slots: I64) -> None:
+        """Refill from history the windows of any of these symbols that were seeded since."""
+        trails = self._store.trails.rows[0]
+        stale = np.unique(slots[trails["stale"][slots]])
+        if not len(stale):
+            return
+        due = trails["plan_day"][stale]
+        steps = rebuilding_steps(self._store, stale)
+        while len(steps):
+            steps = steps[len(NextBars(self._store, steps).steps) :]
+        trails["plan_day"][stale] = due
+
+    def _plan(self, slots: list[int], day: int) -> list[Forecasts]:
+        grid = self._store.grid(slots[0])
+        if self._calendar_told != day and warn_if_calendar_ends(self._store, grid, day):
+            self._calendar_told = day
+        plans = DayPlans(self._store, self.lineup.model, slots, day, self.recorder)
+        good = ~np.isnan(plans.values).any(axis=(0, 2))
+        self.tally["model_failures"] += np.count_nonzero(~good)
+        rows = np.repeat(np.array(slots)[good], len(plans.ts))
+        values = np.ascontiguousarray(plans.values[:, good]).reshape(3, -1)
+        columns: dict[str, F64 | I64] = dict(zip(_VALUES, values, strict=True))
+        columns["made_at"] = np.full(len(rows), plans.made_at)
+        return self.forecasts("plan", rows, np.tile(plans.ts, np.count_nonzero(good)), columns)
+
+    def _tell_misfit(self, slot: int) -> None:
+        self._misfits_told = True
+        _log.warning(
+            "a finished bar of %r is left out, and any like it will be: it lies where its calendar "
+            "is shut, or its bar_ms does not divide the symbol's bar of %d minutes (see --bar)",
+            self.state.names[slot],
+            self._store.grid(slot).bar,
+        )
+
+
+def _described(market: Market) -> dict[str, str | None]:
+    return {
+        "tz": zone_of(market),
+        "calendar": market.calendar and market.calendar.upper(),
+        "bar": f"{market.bar_ms // MINUTE_MS}m",
+    }

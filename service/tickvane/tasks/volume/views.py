@@ -1,0 +1,55 @@
+"""What gauges and the live page may read of a symbol."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tickvane.tasks.base import Model
+from tickvane.tasks.volume.grid import day_bars, day_of
+from tickvane.tasks.volume.history import ROOTS
+from tickvane.tasks.volume.planner import DayPlans
+from tickvane.tasks.volume.spec import PLAN_HEAD
+from tickvane.tasks.volume.store import Store
+from tickvane.values.arrays import F64, I64
+from tickvane.values.calendars import zone_of
+from tickvane.values.market import DAY_MINUTES, MINUTE_MS
+
+
+@dataclass(frozen=True)
+class Band:
+    """The last closed bar that had a forecast, beside that forecast."""
+
+    ts: int
+    bar_ms: int
+    actual: float
+    forecast: float
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True)
+class Today:
+    """Every open bar of a symbol's local day. NaN marks what is not known."""
+
+    tz: str
+    bar_ms: int
+    ts: I64
+    actual: F64
+    plan: F64
+    lower: F64
+    upper: F64
+
+
+def today(store: Store, model: Model, slot: int) -> Today:
+    """The plan is made again, which takes about a millisecond; a recursive one is left out."""
+    grid, clock = store.grid(slot), store.clocks.rows[0, slot]
+    days, per_day = store.calendars[grid.market], DAY_MINUTES // grid.bar
+    day = day_of(days, int(clock["closed"]))
+    ts, cells = day_bars(days, day, grid.bar, grid.phase)
+    roots = ROOTS[store.read(slot, day * per_day, per_day, 0)[0, cells - day * per_day]]
+    actual = np.where(ts < clock["closed"], roots.astype(np.float64) ** 2, np.nan)
+    plan = np.full((3, len(ts)), np.nan)
+    if store.trails.rows[0, slot]["last_plan"] == day and PLAN_HEAD in model.spec.inputs:
+        plan = DayPlans(store, model, [slot], day).values[:, 0]
+    zone = zone_of(store.markets[grid.market])
+    return Today(zone, grid.bar * MINUTE_MS, ts, actual, plan[0], plan[1], plan[2])

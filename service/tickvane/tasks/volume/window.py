@@ -1,0 +1,291 @@
+"""The 60-bar window, and the next-bar model's inputs.
+
+Everything is a logarithm. The *base* forecast is the like-day profile times a running level. The
+model is offered *leads*: how far other simple forecasts lie from the base, in units of the
+symbol's recent error. It answers in the same unit, so it works at any scale and any noise.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tickvane.tasks.volume.closing import FORECAST, PLAN
+from tickvane.tasks.volume.history import (
+    CODES_PER_LOG,
+    MAX_DAYS,
+    MISSING,
+    ROOTS,
+    Codes,
+    code_of,
+    days_kept,
+    read_days,
+    store,
+)
+from tickvane.tasks.volume.profile import MIN_OFFSET, OFFSET_SHARE, UNUSUAL, usual, weigh_days
+from tickvane.values.arrays import F32, I64, Mask, Rows, kernel
+from tickvane.values.calendars import HOLIDAY, REST
+from tickvane.values.market import DAY_MINUTES
+
+WINDOW = 60
+FEATURES = ("surprise", "profile_step")
+_GUIDES = ("like", "twin", "flat")
+"""What a bar is measured against: the two profiles, and nothing."""
+_PACES = ("last", "fast", "level", "slow", "long")
+_RATES = np.array([1.0, 0.4, 0.15, 0.03, 0.003])
+LEADS = (
+    *(f"{guide}_{pace}" for guide in _GUIDES for pace in _PACES),
+    *(f"{guide}_trend" for guide in _GUIDES),
+    "analogue",
+    "analogue_trend",
+    "latest_day",
+    "profile",
+)
+_RIVALS = tuple(
+    LEADS.index(name) for name in ("like_last", "like_level", "twin_last", "twin_level")
+)
+_RIVALS += tuple(LEADS.index(name) for name in ("flat_last", "flat_level", "analogue"))
+CONTEXT = (
+    *(f"error_of_{LEADS[lead]}" for lead in _RIVALS),
+    *("unit", "recent_error", "like_spread", "twin_spread", "like_days", "twin_days"),
+    *("analogue_fit", "size", "gap", "bars_seen", "bar_length", "rest", "holiday", "unusual"),
+)
+_GUIDE_COUNT, _PACE_COUNT, _LEAD_COUNT = len(_GUIDES), len(_PACES), len(LEADS)
+_LEVEL, _ANALOGUE = _PACES.index("level"), LEADS.index("analogue")
+_MATCHED = 6
+"""The bars by which past days are matched to today."""
+_MIN_UNIT, _MAX_UNITS = 0.003, 30.0
+
+TRAIL = np.dtype(
+    [
+        ("first", "i8"),  # the oldest and newest cells in the history
+        ("newest", "i8"),
+        ("stale", "?"),  # history came after the window was built
+        ("profiled", "?"),  # the profile knows `cell`
+        ("plan_day", "i4"),  # due and not yet made
+        ("last_plan", "i4"),
+        ("cell", "i8"),  # the bar aimed at
+        ("last_cell", "i8"),
+        ("count", "i8"),
+        ("last", "f8"),
+        ("mean", "f8"),
+        ("offset", "f8"),
+        ("base", "f8"),
+        ("recent_error", "f4"),
+        ("step", "f4"),
+        ("guides", "f8", (len(_GUIDES),)),
+        ("levels", "f8", (len(_GUIDES), len(_PACES))),
+        ("leads", "f4", (len(LEADS),)),
+        ("errors", "f4", (len(_RIVALS),)),
+        ("ring", "f4", (WINDOW, len(FEATURES) + 1)),  # the features, then the volume
+    ],
+    align=True,
+)
+SAMPLE = np.dtype([(name, "f8") for name in ("base", "offset", "unit", "last", "mean")])
+"""What turns an output into a volume, `exp(base + unit * output) - offset`. No forecast: unit 0."""
+
+
+@kernel
+def _analogue(codes: Codes, like: F32, twin: F32, floor: int) -> tuple[float, float, float]:
+    """The next change on past days that moved as today has, their trend's miss, and their fit."""
+    mass = change = trend = misfit = 0.0
+    for lag in range(1, len(codes)):
+        before, error, step, miss, weight = 0, 0.0, 0, 0, like[lag] + 4.0 * twin[lag]
+        for k in range(_MATCHED + 1):
+            weight *= codes[lag, k] != MISSING and (k == _MATCHED or codes[0, k] != MISSING)
+        if weight < 1e-12:
+            continue
+        for k in range(_MATCHED):
+            gap = max(np.int64(codes[0, k]), floor) - max(np.int64(codes[lag, k]), floor)
+            miss, before = gap - before, gap
+            error = 0.75 * error + miss * miss * (k > 0)
+        step = max(np.int64(codes[lag, _MATCHED]), floor)
+        step -= max(np.int64(codes[lag, _MATCHED - 1]), floor)
+        weight /= (error + 100.0) ** 2
+        mass, change = mass + weight, change + weight * step
+        trend, misfit = trend + weight * miss, misfit + weight * error
+    if mass == 0:
+        return math.nan, 0.0, 0.0
+    scale = 1.0 / (mass * CODES_PER_LOG)
+    return change * scale, trend * scale, math.sqrt(misfit / mass / 3) / CODES_PER_LOG
+
+
+@kernel
+def _aim(
+    trail: Any, days: Rows, bar: int, cell: int, codes: Codes, work: F32, context: F32
+) -> None:
+    """Work out the base and the leads for `cell`, from the past days in `codes`."""
+    per_day, lags, offset = DAY_MINUTES // bar, len(codes), trail["offset"]
+    roots, like, twin = work[3, :lags], work[4, :lags], work[5, :lags]
+    weigh_days(days, cell // per_day, 2 * (cell % per_day) >= per_day, like, twin)
+    latest = math.nan
+    for lag in range(lags - 1, -1, -1):
+        roots[lag] = ROOTS[codes[lag, _MATCHED]]
+        latest = roots[lag] ** 2 if like[lag] > 1e-3 and roots[lag] >= 0 else latest
+    like_mean, like_spread, like_days = usual(roots, like, work)
+    twin_mean, twin_spread, twin_days = usual(roots, twin, work)
+    guides, levels, leads = trail["guides"], trail["levels"], trail["leads"]
+    previous = guides[0]
+    if like_days > 0:
+        for guide in range(2):
+            new = math.log((twin_mean if guide else like_mean) + offset)
+            # Levels measured with no profile are carried over, so the base does not jump.
+            for pace in range(0 if trail["profiled"] or trail["count"] == 0 else _PACE_COUNT):
+                levels[guide, pace] += guides[guide] - new
+            guides[guide] = new
+    trail["step"] = guides[0] - previous if trail["profiled"] else 0.0
+    trail["cell"], trail["profiled"] = cell, like_days > 0
+    base = trail["base"] = guides[0] + levels[0, _LEVEL]
+    for guide in range(_GUIDE_COUNT):
+        for pace in range(_PACE_COUNT):
+            leads[guide * _PACE_COUNT + pace] = guides[guide] + levels[guide, pace] - base
+    change, trend, misfit = _analogue(codes, like, twin, code_of(offset))
+    leads[_ANALOGUE] = leads[0] if math.isnan(change) else levels[2, 0] + change - base
+    leads[_ANALOGUE + 1] = trend
+    leads[_ANALOGUE + 2] = math.log(latest + offset) - guides[0] if latest >= 0 else 0.0
+    leads[_ANALOGUE + 3] = -levels[0, _LEVEL] if like_days > 0 else 0.0
+    unit, rivals, kind = _unit(trail), len(_RIVALS), days[cell // per_day]["kind"]
+    for i in range(rivals):
+        context[i] = _squashed(trail["errors"][i] / unit)
+    context[rivals] = math.log(unit)
+    context[rivals + 1] = _squashed(trail["recent_error"] / unit)
+    context[rivals + 2] = _squashed(like_spread / (like_mean + offset) / unit) if like_days else 0.0
+    context[rivals + 3] = _squashed(twin_spread / (twin_mean + offset) / unit) if like_days else 0.0
+    context[rivals + 4] = 1.0 / (1.0 + like_days)
+    context[rivals + 5] = 1.0 / (1.0 + twin_days)
+    context[rivals + 6] = _squashed(misfit / unit)
+    context[rivals + 7] = min(max(base - math.log(trail["mean"] + offset), -4.0), 4.0)
+    context[rivals + 8] = _squashed(max(cell - trail["last_cell"] - 1, 0) / 60.0)
+    context[rivals + 9] = 1.0 / (1.0 + trail["count"] / 10.0)
+    context[rivals + 10] = _squashed(bar / 10.0)
+    context[rivals + 11] = kind & REST > 0
+    context[rivals + 12] = kind & HOLIDAY > 0
+    context[rivals + 13] = kind & UNUSUAL > 0
+
+
+@kernel
+def _squashed(ratio: float) -> float:
+    return ratio / (1.0 + ratio)
+
+
+@kernel
+def _unit(trail: Any) -> float:
+    """The recent error of the best simple forecast."""
+    unit: float = trail["errors"][0]
+    for i in range(1, len(_RIVALS)):
+        unit = min(unit, trail["errors"][i])
+    return unit + _MIN_UNIT + 0.3 / (1.0 + trail["count"]) ** 2
+
+
+@kernel
+def _observe(trail: Any, volume: float) -> None:
+    """Take the volume of the bar aimed at."""
+    count, levels = trail["count"], trail["levels"]
+    value, least = math.log(volume + trail["offset"]), 1.0 / (count + 1)
+    surprise = value - trail["base"] if count else 0.0
+    ceiling = 8.0 * _unit(trail) + 0.1
+    rate = max(0.02, 1.0 / count) if count else 0.0
+    for i in range(len(_RIVALS)):
+        error = min(abs(surprise - trail["leads"][_RIVALS[i]]), ceiling)
+        trail["errors"][i] += rate * (error - trail["errors"][i])
+    error = min(abs(surprise - trail["leads"][_PACE_COUNT + 1]), ceiling) if count else 0.0
+    trail["recent_error"] += max(0.2, rate) * (error - trail["recent_error"])
+    for guide in range(_GUIDE_COUNT):
+        residual = value - trail["guides"][guide]
+        trend = residual - levels[guide, 0] if count else 0.0
+        trail["leads"][_GUIDE_COUNT * _PACE_COUNT + guide] = trend
+        for pace in range(_PACE_COUNT):
+            levels[guide, pace] += max(_RATES[pace], least) * (residual - levels[guide, pace])
+    place = count % WINDOW
+    trail["ring"][place, 0], trail["ring"][place, 1] = surprise, trail["step"]
+    trail["ring"][place, 2] = volume
+    trail["count"], trail["last"], trail["last_cell"] = count + 1, volume, trail["cell"]
+
+
+@kernel
+def _rescale(trail: Any, volume: float, bar: int) -> None:
+    """Follow the mean volume, over some days. One absurd bar moves it little."""
+    mean = trail["mean"]
+    if mean == 0 and volume > 0:
+        # Nothing but zeros came before, and they gave no scale to measure against.
+        trail["count"] = trail["cell"] = 0
+    rate = max(1.0 / (trail["count"] + 1), min(bar / (3.0 * DAY_MINUTES), 0.02))
+    trail["mean"] += rate * ((min(volume, 1000.0 * mean) if mean > 0 else volume) - mean)
+    trail["offset"] = max(OFFSET_SHARE * trail["mean"], MIN_OFFSET)
+
+
+@kernel
+def _write(trail: Any, sample: Any, features: F32, leads: F32, raw: F32) -> None:
+    unit, count = _unit(trail), trail["count"]
+    sample["base"], sample["offset"], sample["unit"] = trail["base"], trail["offset"], unit
+    sample["last"], sample["mean"] = trail["last"], trail["mean"]
+    gain, limit, ring = np.float32(1.0 / unit), np.float32(_MAX_UNITS), trail["ring"]
+    for i in range(_LEAD_COUNT):
+        leads[i] = min(max(trail["leads"][i] * gain, -limit), limit)
+    place = count % WINDOW
+    for i in range(WINDOW):
+        features[i, 0] = min(max(ring[place, 0] * gain, -limit), limit)
+        features[i, 1] = min(max(ring[place, 1] * gain, -limit), limit)
+        raw[i, 0] = ring[place if i + count >= WINDOW else 0, 2]
+        place = place + 1 if place + 1 < WINDOW else 0
+
+
+@kernel
+def extend_history(trail: Any, cell: int) -> None:
+    trail["first"] = min(trail["first"], cell) if trail["first"] else cell
+    trail["newest"] = max(trail["newest"], cell)
+
+
+@kernel
+def take_steps(
+    trails: Rows,
+    dirty: Mask,
+    blocks: Rows,
+    dirty_blocks: Mask,
+    clocks: Rows,
+    calendars: Rows,
+    markets: I64,
+    steps: Rows,
+    samples: Rows,
+    features: F32,
+    leads: F32,
+    context: F32,
+    raw: F32,
+) -> int:
+    """Learn from closed bars, writing a row of inputs for each forecast. Return how many it took.
+
+    It stops short of a step that would carry a symbol past a day whose plan is not yet made.
+    """
+    all_codes = np.zeros((MAX_DAYS + 1, _MATCHED + 1), np.uint16)
+    work = np.zeros((6, MAX_DAYS + 1), np.float32)
+    row = 0
+    for i in range(len(steps)):
+        step = steps[i]
+        slot, volume = step["slot"], step["volume"]
+        trail, days, bar = trails[slot], calendars[markets[slot]], np.int64(clocks[slot]["bar"])
+        per_day = DAY_MINUTES // bar
+        day = step["cell"] if step["kind"] == PLAN else step["cell"] // per_day
+        if trail["plan_day"] and day != trail["plan_day"]:
+            return i
+        dirty[slot], samples[i]["unit"] = True, 0.0
+        if step["kind"] == PLAN:
+            if 0 < trail["first"] <= day * per_day - (per_day + 1) // 2:
+                trail["plan_day"] = trail["last_plan"] = day
+            continue
+        for turn in range(2):
+            cell = step["next_cell"] if turn else step["cell"]
+            if not turn and volume >= 0:
+                extend_history(trail, cell)
+                store(blocks, dirty_blocks, slot, bar, cell, volume, volume < 0)
+                _rescale(trail, volume, bar)
+            if trail["count"] + (volume >= 0) and (turn or (volume >= 0 and cell != trail["cell"])):
+                lags = min(days_kept(bar), max((cell - trail["first"]) // per_day, 0))
+                codes = all_codes[: lags + 1]
+                read_days(blocks, days, slot, bar, trail["first"], cell - _MATCHED, codes)
+                _aim(trail, days, bar, cell, codes, work, context[row])
+            if not turn and volume >= 0:
+                _observe(trail, volume)
+        if step["kind"] == FORECAST and trail["count"]:
+            _write(trail, samples[i], features[row], leads[row], raw[row])
+            row += 1
+    return len(steps)
