@@ -1,0 +1,1 @@
+"""`tickvane loadtest`: one input through Tickvane, its peers and two limits, measured alike."""
