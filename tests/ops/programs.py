@@ -1,0 +1,21 @@
+"""Outside programs that these tests use where they are installed."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+DEPLOY = ROOT / "deploy"
+
+
+def find(program):
+    return shutil.which(program) or pytest.skip(f"{program} is not installed")
+
+
+def run(program, *arguments, stdin=""):
+    """The output of a program that must succeed."""
+    done = subprocess.run([find(program), *arguments], input=stdin, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

@@ -1,0 +1,38 @@
+"""A board over one real price engine, with a clock and a health that a test can set."""
+
+from dataclasses import replace
+
+from tickvane.adapters.http import Board, serve_http
+from tickvane.adapters.metrics import Metrics
+from tickvane.adapters.runtime import load_model
+from tickvane.engine.engine import Engine
+from tickvane.tasks.base import Lineup
+from tickvane_loadtest import market
+
+
+class Stage:
+    def __init__(self, pinned=(), recorder=None):
+        self.now = 0.0
+        self.stalled = self.waiting = None
+        self.engines = [Engine({"price": Lineup(load_model("price"))}, recorder=recorder)]
+        self.board = Board(lambda: self.engines, pinned, lambda: self.now)
+
+    def live(self):
+        return self.stalled
+
+    def ready(self):
+        return self.waiting
+
+    def serve(self, port=0):
+        return serve_http("127.0.0.1", port, Metrics().registry, self, self.board)
+
+    def feed(self, events):
+        forecasts = self.engines[0].ingest(events)
+        if self.board.watching:
+            self.board.observe(forecasts)
+        return forecasts
+
+
+def quotes(symbols, ticks):
+    """`ticks` simulated quotes for each of the named symbols."""
+    return replace(market.quotes(len(symbols), ticks), symbols=list(symbols) * ticks)
