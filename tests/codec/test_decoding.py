@@ -61,8 +61,15 @@ def test_an_empty_side_is_a_market_state(nothing):
 
 @pytest.mark.parametrize(
     "value",
-    [quote("bid", "bid_size"), quote("bid", bid_size=0), quote("bid_size", "ask_size")]
-    + [quote(bid=11), quote(bid=0, ask=0), quote(bid=-2, ask=-1), quote(bid=None, ask=None)],
+    [
+        quote("bid", "bid_size"),
+        quote("bid", bid_size=0),
+        quote("bid_size", "ask_size"),
+        quote(bid=11),
+        quote(bid=0, ask=0),
+        quote(bid=-2, ask=-1),
+        quote(bid=None, ask=None),
+    ],
 )
 def test_other_market_states_are_not_rejected(value):
     assert decode([value])[1] == {}
@@ -86,6 +93,13 @@ def test_a_rejection_names_its_cause(stream, value, reason, detail):
     events, [rejection] = Decoder(stream).decode(records([value]))
     assert (len(events), rejection.reason) == (0, reason)
     assert detail in rejection.detail
+
+
+def test_where_keys_are_needed_a_worse_fault_comes_first():
+    batch = records([b"?", GOOD, GOOD, quote("ts")], keys=[b"", b"A", b"", b""])
+    events, rejections = Decoder("quotes", needs_keys=True).decode(batch)
+    assert rows(events) == [QUOTE_ROW]
+    assert [r.reason for r in rejections] == ["malformed", "unkeyed", "missing_field"]
 
 
 def test_limits_fall_exactly_where_stated():
@@ -180,4 +194,4 @@ def test_generated_bad_records_are_each_rejected_for_their_reason(stream):
     found, rejected = decode(mixed, stream)
     assert found == decode(good, stream)[0]
     assert rejected == {2 * index + 1: record.reason for index, record in enumerate(bad)}
-    assert set(rejected.values()) == set(REASONS)
+    assert set(rejected.values()) == set(REASONS) - {"unkeyed"}

@@ -44,9 +44,17 @@ def test_a_plan_is_one_message_for_a_symbol_and_day():
     keys, values = encode_forecasts(plans)
     assert items(keys) == [b"A", b"A", b"B"]
     assert json.loads(values[0]) == {
-        **{"symbol": "A", "ts": T0, "made_at": T0, "total": 8, "peak": 5, "peak_ts": T0 + 1},
-        **{"bar_ts": [T0, T0 + 1, T0 + 2], "volume": [1, 5, 2]},
-        **{"lower": [0, 4, 1], "upper": [2, 6, 3], "model": "m"},
+        "symbol": "A",
+        "ts": T0,
+        "made_at": T0,
+        "total": 8,
+        "peak": 5,
+        "peak_ts": T0 + 1,
+        "bar_ts": [T0, T0 + 1, T0 + 2],
+        "volume": [1, 5, 2],
+        "lower": [0, 4, 1],
+        "upper": [2, 6, 3],
+        "model": "m",
     }
 
 

@@ -3,10 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.codec.wire import QUOTE, QUOTE_ROW, T0, decode
-from tickvane.adapters.codec.moments import TextTimes
-from tickvane.adapters.times import from_text
+from tickvane.adapters.codec.moments import read_times
 from tickvane.values.errors import TickvaneError
 from tickvane.values.mapping import FeedMapping
+from tickvane.values.spellings import from_text
 
 BOOK_TICKER = {"u": 1, "s": "A", "b": "9.50", "B": "3.00", "a": "10.50", "A": "4.00"}
 
@@ -93,15 +93,14 @@ iso = st.tuples(
     st.sampled_from(["", ".5", ".007", ".999999", ".9999999999"]),
     st.sampled_from(["", "Z", "+08:00", "-0330"]),
 ).map("".join)
-epochs = st.integers(10**9, 9 * 10**18 - 1).map(str)
-seconds = st.tuples(st.integers(10**9, 2 * 10**9), st.integers(0, 10**9)).map("%d.%d".__mod__)
+epochs = st.integers(9, 19).flatmap(lambda n: st.integers(10 ** (n - 1), 10**n)).map(str)
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=25)
+@settings(derandomize=True, deadline=None, database=None, max_examples=300)
 @given(
-    st.lists(iso | epochs | seconds | st.just("3 Nov 2024"), min_size=20, max_size=40),
-    st.sampled_from([None, "America/New_York"]),
+    st.lists(iso, max_size=2) | st.lists(epochs | st.just(f"{T0}\n{T0}"), max_size=2),
+    st.sampled_from([{}, {"tz": "America/New_York"}, {"ts_unit": "us"}]),
 )
-def test_topics_read_text_times_as_files_do(texts, tz):
-    mapping = FeedMapping(tz=tz)
-    assert TextTimes(mapping).read(texts).tolist() == from_text(texts, mapping).tolist()
+def test_topics_read_text_times_as_files_do(texts, stated):
+    mapping = FeedMapping(**stated)
+    assert read_times(texts, mapping).tolist() == from_text(texts, mapping).tolist()

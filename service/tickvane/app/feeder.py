@@ -15,6 +15,7 @@ from tickvane.adapters.kafka.writer import Writer
 from tickvane.values.errors import TickvaneError
 from tickvane.values.events import Events
 from tickvane.values.names import Stream
+from tickvane.values.regroup import take
 
 _CHUNK = 16_384
 _LONGEST_PAUSE_S = 5.0
@@ -77,11 +78,9 @@ class Feeder:
 
 def _by_partition(events: Events, partitions: list[Partition]) -> dict[Partition, Messages]:
     numbers = partition_numbers(events.symbols, len(partitions))
-    symbols = np.array(events.symbols, object)
-    outgoing = {}
-    for number in np.unique(numbers).tolist():
-        rows = np.flatnonzero(numbers == number)
-        columns = {name: column[rows] for name, column in events.columns.items()}
-        part = Events(events.stream, symbols[rows].tolist(), events.ts[rows], columns)
-        outgoing[partitions[number]] = Messages(*encode_events(part))
-    return outgoing
+    return {
+        partitions[number]: Messages(
+            *encode_events(take(events, np.flatnonzero(numbers == number)))
+        )
+        for number in np.unique(numbers).tolist()
+    }

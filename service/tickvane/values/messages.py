@@ -30,6 +30,7 @@ Reason = Literal[
     "bad_symbol",
     "bad_time",
     "bad_value",
+    "unkeyed",
 ]
 REASONS: tuple[Reason, ...] = get_args(Reason)
 SYMBOL_RULE = f"the symbol must be text of 1 to {MAX_SYMBOL_LENGTH} characters"

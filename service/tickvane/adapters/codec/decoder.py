@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tickvane.adapters.codec import shape
-from tickvane.adapters.codec.moments import TextTimes
+from tickvane.adapters.codec.moments import read_times
 from tickvane.adapters.codec.parsing import Fault, parse_batch
 from tickvane.adapters.codec.shape import Columns, Path, Shape
 from tickvane.values import timestamps
@@ -27,7 +27,6 @@ from tickvane.values.names import Stream
 from tickvane.values.records import Packed, Records, Rejection
 
 _OUTSIDE = (KEY, TIME, COUNT)
-_LAST_MARK = max(timestamps.TIME_FAULTS)
 _HALVES = (0, 2), (1, 3), (2, 0), (3, 1)
 """A quote's first four fields are bid, ask, bid_size and ask_size: each, and its other half."""
 
@@ -52,12 +51,15 @@ class _Batch:
 class Decoder:
     """Decodes the records of one stream."""
 
-    def __init__(self, stream: Stream, mapping: FeedMapping | None = None) -> None:
+    def __init__(
+        self, stream: Stream, mapping: FeedMapping | None = None, needs_keys: bool = False
+    ) -> None:
+        """With `needs_keys`, a record that has no key and no other fault is rejected."""
         self._stream = stream
+        self._needs_keys = needs_keys
         self._mapping = mapping or FeedMapping()
         self._sources = self._mapping.sources(stream)
         self._names = [field.name for field in FIELDS[stream]]
-        self._text_times = TextTimes(self._mapping)
         self._shape = Shape(self._leaves())
         self._filter_shape = Shape(_leaves(tuple(self._mapping.where), shape.SCALAR))
         self._node = {
@@ -77,6 +79,8 @@ class Decoder:
             self._filter(self._shape, batch)
             self._forgive_filtered(records, refused)
         symbols, ts, table = self._symbols(batch), self._times(batch), self._numbers(batch)
+        if self._needs_keys:
+            self._check_keys(batch)
         if batch.dropped:
             indices = np.arange(len(records))[kept].tolist()
             refused |= {indices[row]: fault for row, fault in batch.dropped.items() if fault}
@@ -88,14 +92,14 @@ class Decoder:
         return events, [Rejection(index, *refused[index]) for index in sorted(refused)]
 
     def _leaves(self) -> dict[Path, Any]:
-        """The type of each path read. One that is read twice takes the narrower type."""
+        """The type of each path read. One that is read twice takes its last."""
         sources = self._sources
         leaves = _leaves(tuple(self._mapping.where), shape.SCALAR)
-        leaves |= _leaves(sources["ts"], shape.MOMENT)
         if self._mapping.symbol is None:
             # A number in the native layout has lost its leading zeros; a mapped one is an id.
             mapped = "symbol" in self._mapping.map
             leaves |= _leaves(sources["symbol"], shape.NAME if mapped else shape.STRING)
+        leaves |= _leaves(sources["ts"], shape.MOMENT)
         for name in self._names:
             if len(sources[name]) > 1 or sources[name][0] in (KEY, TIME):
                 raise TickvaneError(f"{name} must come from one field of the record, or {COUNT}")
@@ -141,8 +145,8 @@ class Decoder:
         elif "ts" in self._node:
             ts = self._field_times(batch, self._node["ts"])
         else:
-            ts = self._text_times.read(_texts(self._shape, batch, self._sources["ts"]))
-        if len(ts) and ts[ts.argmin()] <= _LAST_MARK:
+            ts = read_times(_texts(self._shape, batch, self._sources["ts"]), self._mapping)
+        if len(ts) and ts[ts.argmin()] < timestamps.EARLIEST:
             for mark, detail in timestamps.TIME_FAULTS.items():
                 missing = mark == timestamps.MISSING
                 batch.drop(ts == mark, ("missing_field" if missing else "bad_time", detail))
@@ -154,7 +158,7 @@ class Decoder:
         if batch.columns.only(node, shape.INTEGER):
             return timestamps.from_numbers(bits, unit)
         if batch.columns.only(node, shape.TEXT):
-            return self._text_times.read(_texts(self._shape, batch, self._sources["ts"]))
+            return read_times(_texts(self._shape, batch, self._sources["ts"]), self._mapping)
         ts = timestamps.from_numbers(bits.view(np.float64), unit)
         if seen & shape.INTEGER:
             whole = kinds == shape.INTEGER
@@ -162,7 +166,7 @@ class Decoder:
         if seen & shape.TEXT:
             spelled = kinds & shape.TEXT > 0
             texts = _texts(self._shape, batch, self._sources["ts"])
-            ts[spelled] = self._text_times.read(list(compress(texts, spelled.tolist())))
+            ts[spelled] = read_times(list(compress(texts, spelled.tolist())), self._mapping)
         return ts
 
     def _numbers(self, batch: _Batch) -> F64:
@@ -188,6 +192,16 @@ class Decoder:
         for half, other in _HALVES:
             alone = absent[half] & (table[other] > 0)
             batch.drop(alone, ("missing_field", f"{self._names[half]} is missing"))
+
+    def _check_keys(self, batch: _Batch) -> None:
+        starts = batch.records.keys.starts
+        unkeyed = (starts[1:] - starts[:-1] == 1)[batch.kept]
+        if np.count_nonzero(unkeyed):
+            detail = (
+                "without a key, a symbol is spread over the topic's partitions; "
+                f"key records by symbol, or set input.{self._stream}.allow_unkeyed"
+            )
+            batch.drop(unkeyed, ("unkeyed", detail))
 
 
 def _path(part: str) -> Path:

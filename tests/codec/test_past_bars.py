@@ -1,0 +1,39 @@
+import numpy as np
+
+from tests.codec.wire import rows
+from tickvane.app.past_bars import past_bars
+from tickvane.values.events import Events
+from tickvane.values.market import DAY_MS, MINUTE_MS, Market, VolumeSettings
+
+MIDNIGHT = 20_000 * DAY_MS
+
+
+def summed(records, **settings):
+    """Records and results are (symbol, minutes after midnight UTC, volume, bar_ms or None)."""
+    symbols, minutes, volume, bar_ms = zip(*records, strict=True)
+    ts = MIDNIGHT + (np.array(minutes) * MINUTE_MS).astype(np.int64)
+    columns = {"volume": np.array(volume, float), "bar_ms": np.array(bar_ms, float)}
+    bars = past_bars(Events("volume", list(symbols), ts, columns), VolumeSettings(**settings))
+    return [(symbol, (ts - MIDNIGHT) / MINUTE_MS, *rest) for symbol, ts, *rest in rows(bars)]
+
+
+def test_quiet_is_zero_and_a_silent_file_is_unknown():
+    records = [("A", 0.1, 2, None), ("A", 0.9, 3, None), ("B", 1.5, 7, None), ("A", 3, 1, None)]
+    expected = [("A", 0, 5), ("A", 1, 0), ("A", 3, 1), ("B", 1, 7)]
+    assert summed(records) == [(*bar, MINUTE_MS) for bar in expected]
+
+
+def test_a_day_with_nothing_of_a_symbol_is_unknown():
+    records = [("A", 0, 1, None), ("B", 1440, 1, None), ("A", 2880, 1, None)]
+    assert [bar[1] for bar in summed(records) if bar[0] == "A"] == [0, 2880]
+
+
+def test_finished_bars_pass_unchanged():
+    records = [("A", 30, 5, 30 * MINUTE_MS), ("A", 60, 0, 30 * MINUTE_MS)]
+    assert summed(records, bar="1h") == records
+
+
+def test_long_bars_are_cut_by_each_symbols_local_clock():
+    records = [(symbol, minute, 1, None) for minute in (20, 40, 70) for symbol in "AB"]
+    found = summed(records, bar="1h", symbols={"B": Market(tz="Asia/Kolkata")})
+    assert [bar[:3] for bar in found] == [("A", 0, 2), ("A", 60, 1), ("B", -30, 1), ("B", 30, 2)]

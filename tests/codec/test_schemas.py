@@ -1,0 +1,66 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+from jsonschema import Draft7Validator
+
+from tests.codec.wire import QUOTE, decode, items
+from tickvane.adapters.codec import encode_events, encode_forecasts
+from tickvane.adapters.codec.schemas import documents
+from tickvane.adapters.runtime import load_model
+from tickvane.app.replay import replay
+from tickvane.tasks.base import Lineup
+from tickvane.values.messages import FIELDS, REASONS
+from tickvane.values.names import OUTPUT_TOPIC
+from tickvane_loadtest import market
+
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = (DOCS / "messages.md").read_text()
+
+
+def validator(topic):
+    schema = documents()[f"{topic}.json"]
+    Draft7Validator.check_schema(schema)
+    return Draft7Validator(schema | {"additionalProperties": False})
+
+
+def test_the_published_documents_are_current():
+    published = {path.name: json.loads(path.read_text()) for path in DOCS.glob("schemas/*")}
+    assert published == documents(), "run: python -m tickvane.adapters.codec.schemas docs/schemas"
+
+
+@pytest.mark.parametrize(
+    ("task", "events", "outputs"),
+    [
+        ("price", market.quotes(1, 15, cum_volume=True), {"price"}),
+        ("volume", market.volume_bars(1, 3 * 48, bar_ms=1_800_000), {"volume", "plan"}),
+    ],
+)
+def test_real_messages_validate(task, events, outputs):
+    made = list(replay(events, {task: Lineup(load_model(task))}))
+    assert {batch.output for batch in made} == outputs
+    topics = [(OUTPUT_TOPIC[batch.output], encode_forecasts(batch)[1]) for batch in made]
+    for topic, values in [(events.stream, encode_events(events)[1]), *topics]:
+        for value in items(values)[:20]:
+            validator(topic).validate(json.loads(value))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"bid": "9.5"}, {"bid": None}, {"bid": ""}, {"bid": "x"}, {"ask_size": -1}, {"symbol": ""}],
+)
+def test_the_schema_and_the_decoder_agree(change):
+    assert validator("quotes").is_valid(QUOTE | change) == (decode([QUOTE | change])[1] == {})
+
+
+def test_the_manuals_examples_validate():
+    examples = re.findall(r"^### `<name>\.([\w-]+)`\n\n```json\n(.*?)```", MANUAL, re.M | re.S)
+    assert {topic for topic, _ in examples} == {*FIELDS, *OUTPUT_TOPIC.values()}
+    for topic, text in examples:
+        validator(topic).validate(json.loads(text))
+        assert topic not in FIELDS or decode([text.encode()], topic)[1] == {}
+
+
+def test_the_manual_lists_every_reason():
+    assert [reason for reason in REASONS if f"| `{reason}` |" not in MANUAL] == []
