@@ -142,7 +142,7 @@ class Study:
         for head in heads:
             run = partial(model.run, head=head)
             examples = examples_from(self.split(head, model.spec).test)
-            seconds = cpu_seconds(partial(run, examples)) / PARITY_BATCHES[-1]
+            seconds = cpu_seconds(partial(run, examples))[0] / PARITY_BATCHES[-1]
             self.score(head, name, kind, model.spec, run).microseconds = seconds * 1e6
 
     def add_baselines(self, head: str) -> None:

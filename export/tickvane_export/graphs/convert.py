@@ -36,7 +36,12 @@ def call(module: nn.Module, examples: Examples, rows: int) -> Any:
         return module(*_tensors(examples, rows))
 
 
-def check_parity(content: bytes, examples: Examples, expected: Mapping[int, F32]) -> None:
+def check_parity(
+    content: bytes,
+    examples: Examples,
+    expected: Mapping[int, F32],
+    tolerance: float = verify.TOLERANCE,
+) -> None:
     """Raise unless the graph gives `expected` at each batch size."""
     session = Session(content)
     verify.check_inputs(session, {name: array.shape[1:] for name, array in examples.items()})
@@ -44,10 +49,10 @@ def check_parity(content: bytes, examples: Examples, expected: Mapping[int, F32]
     for rows, output in expected.items():
         found = verify.run_checked(session.run, list(examples.values()), rows, largest.shape[1])
         gap = verify.gap(found, np.concatenate([output, largest]))
-        if gap > verify.TOLERANCE:
+        if gap > tolerance:
             raise TickvaneError(
                 f"in a batch of {rows} the graph's output is off by {gap:.2g} of its size, "
-                f"and {verify.TOLERANCE} is allowed"
+                f"and {tolerance} is allowed"
             )
 
 
