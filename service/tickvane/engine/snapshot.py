@@ -68,7 +68,7 @@ class Restorer:
     def add(self, key: str, block: bytes) -> None:
         name, plane, _ = key.split("/")
         table = self._engine.state.tables[name]
-        content = cramjam.lz4.decompress_block(block)
+        content = bytes(cramjam.lz4.decompress_block(block))
         count = len(content) // (_SLOT.itemsize + table.rows.itemsize)
         slots = np.frombuffer(content, _SLOT, count)
         self._engine.state.reserve(int(slots[-1]) + 1)

@@ -65,14 +65,14 @@ def encode_headers(headers: dict[str, str]) -> bytes:
 def pack(messages: Messages) -> Iterator[tuple[bytes, int]]:
     """The record section and record count of each batch that `messages` need."""
     keys, values, headers = messages
-    parts = [keys, values, headers or keys]
-    buffers = [np.frombuffer(bytes(part.data), np.uint8) for part in parts]
-    starts = [part.starts for part in parts]
+    parts = keys, values, headers or keys
+    buffers = tuple(np.frombuffer(memoryview(part.data).toreadonly(), np.uint8) for part in parts)
+    starts = tuple(part.starts for part in parts)
     size = sum(map(len, buffers)) + _RECORD_OVERHEAD * len(values)
     out = np.empty(min(size, MAX_BATCH_BYTES), np.uint8)
     first = 0
     while first < len(values):
-        count, length = _pack(*buffers, *starts, headers is not None, first, out)
+        count, length = _pack(buffers, starts, headers is not None, first, out)
         if not count:
             raise TickvaneError(f"a record is over the limit of {MAX_BATCH_BYTES:,} bytes")
         yield out[:length].tobytes(), count
@@ -155,7 +155,7 @@ def _records(sections: list[Any], facts: list[int], offset: int) -> Records:
 def _read_varint(source: U8, at: int) -> tuple[int, int]:
     value, shift = 0, 0
     while at < len(source) and shift < 64:
-        byte = np.int64(source[at])
+        byte: Any = np.int64(source[at])
         value |= (byte & 0x7F) << shift
         at += 1
         shift += 7
@@ -224,17 +224,15 @@ def _unpack(source: U8, facts: I64, first: int, keys: U8, values: U8, table: I64
 
 @kernel
 def _pack(
-    keys: U8,
-    values: U8,
-    headers: U8,
-    key_starts: I64,
-    value_starts: I64,
-    header_starts: I64,
+    buffers: tuple[U8, ...],
+    starts: tuple[I64, ...],
     has_headers: bool,
     first: int,
     out: U8,
 ) -> tuple[int, int]:
     """Write records from `first` on while they fit. Returns their count and length."""
+    keys, values, headers = buffers
+    key_starts, value_starts, header_starts = starts
     at = 0
     for i in range(first, len(value_starts) - 1):
         key_size = key_starts[i + 1] - key_starts[i] - 1

@@ -58,13 +58,18 @@ class Head(BaseModel):
     snapshot_offset: int
 
 
+def transactional_id(name: str, source: Partition) -> str:
+    """The same for whoever serves the partition, so that a new owner shuts out the old."""
+    return f"{name}/{source.topic}/{source.number}"
+
+
 class Store:
     """Call `fence` and then `read_head` first, and again after any error."""
 
     def __init__(self, cluster: Cluster, source: Partition) -> None:
         self._cluster = cluster
         self.partition = Partition(cluster.settings.state_topic(source.topic), source.number)
-        self.transactional_id = f"{cluster.settings.name}/{source.topic}/{source.number}"
+        self._id = transactional_id(cluster.settings.name, source)
         self.head: Head | None = None
         self.directory: dict[str, int] = {}
         """The offset of each live block."""
@@ -72,7 +77,7 @@ class Store:
     async def fence(self) -> Writer:
         """Shut out the last owner, and settle its open transaction."""
         lane = ("write", self.partition.number % _WRITE_LANES)
-        return await Writer.start(self._cluster, self.transactional_id, lane)
+        return await Writer.start(self._cluster, self._id, lane)
 
     async def read_head(self) -> Head | None:
         content = await self._last_head()

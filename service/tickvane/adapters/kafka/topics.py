@@ -8,7 +8,7 @@ from aiokafka import errors
 from aiokafka.protocol import admin
 
 from tickvane.adapters.kafka.cluster import REQUEST_TIMEOUT_MS, Cluster, Partition
-from tickvane.adapters.kafka.errors import check, patiently
+from tickvane.adapters.kafka.errors import patiently
 from tickvane.values.errors import TickvaneError
 
 COMPACTED = {
@@ -28,7 +28,7 @@ async def ensure_topics(
 
     A topic that exists is left as it is. The error names every topic that could not be had.
     """
-    missing = {name: n for name, n in wanted.items() if not await cluster.partitions(name)}
+    missing = {name: n for name, n in wanted.items() if not await _visible(cluster, name)}
     if missing:
         await _create(cluster, missing, config)
     return {name: await patiently(partial(_ready, cluster, name)) for name in wanted}
@@ -39,9 +39,10 @@ async def ensure_service_topics(cluster: Cluster, inputs: list[str]) -> dict[str
     settings = cluster.settings
     outputs = [*map(settings.output_topic, settings.outputs), settings.rejected_topic]
     plain = dict.fromkeys([*inputs, *outputs], settings.partitions)
-    counts = {name: len(await cluster.partitions(name)) or settings.partitions for name in inputs}
+    counts = {name: await _visible(cluster, name) or settings.partitions for name in inputs}
     compacted = {settings.state_topic(name): count for name, count in counts.items()}
-    refusals, found = [], {}
+    refusals = []
+    found: dict[str, list[Partition]] = {}
     for wanted, config in ((plain, {}), (compacted | {settings.history_topic: 1}, COMPACTED)):
         try:
             found |= await ensure_topics(cluster, wanted, config)
@@ -81,7 +82,7 @@ async def _require_compaction(cluster: Cluster, topic: str) -> None:
 
 async def _create(cluster: Cluster, missing: dict[str, int], config: Mapping[str, str]) -> None:
     replicas = min(_REPLICAS, cluster.size)
-    topics = [(name, count, replicas, [], list(config.items())) for name, count in missing.items()]
+    topics = [(name, count, replicas, (), list(config.items())) for name, count in missing.items()]
     try:
         response = await cluster.send(admin.CreateTopicsRequest(topics, REQUEST_TIMEOUT_MS, False))
     except errors.IncompatibleBrokerVersion:
@@ -96,7 +97,17 @@ async def _create(cluster: Cluster, missing: dict[str, int], config: Mapping[str
     ]
     if refused:
         policy = " with cleanup.policy=compact" if config == COMPACTED else ""
-        raise TickvaneError(f"could not create {', '.join(refused)}: have them made{policy}")
+        raise TickvaneError(
+            f"could not create {', '.join(refused)}: have them made{policy}, or allow access"
+        )
+
+
+async def _visible(cluster: Cluster, topic: str) -> int:
+    """Its partition count. A broker does not tell a missing topic from one we may not see."""
+    try:
+        return len(await cluster.partitions(topic))
+    except TickvaneError:
+        return 0
 
 
 async def _ready(cluster: Cluster, topic: str) -> list[Partition]:

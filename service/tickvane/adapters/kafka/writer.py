@@ -80,7 +80,8 @@ class Writer:
 
     async def _produce(self, sections: dict[Partition, tuple[bytes, int]]) -> dict[Partition, int]:
         now_ms = int(time.time() * 1000)
-        unsent, bases = {}, {}
+        unsent = {}
+        bases: dict[Partition, int] = {}
         for partition, (section, count) in sections.items():
             sequence = self._sequences.get(partition, 0)
             mark = ProducerMark(*self._producer, sequence, bool(self._transactional_id))

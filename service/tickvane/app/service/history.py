@@ -106,6 +106,7 @@ class Seeder:
             await asyncio.sleep(0)
         for symbol, offsets in behind.items():
             self._engine.symbols.mark_seeded(symbol, max(offsets) + 1)
+        log.info("learned history", extra={"symbols": len(behind)})
         yield
 
     def _current(self) -> set[str]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from tickvane.adapters.codec import Decoder
 from tickvane.adapters.kafka.cluster import Cluster, Partition
 from tickvane.adapters.kafka.reader import Reader
 from tickvane.adapters.kafka.store import Head, Store
 from tickvane.app.service.shared import Shared
-from tickvane.app.service.translator import Translator
 from tickvane.engine.engine import Engine
 from tickvane.engine.snapshot import Restorer
 from tickvane.values.errors import StateError
@@ -32,7 +32,7 @@ async def restore(
     store: Store,
     head: Head,
     engine: Engine,
-    translator: Translator,
+    decoder: Decoder,
     progress: Callable[[], None],
 ) -> int:
     """Load the snapshot and replay what was answered since. Returns how many records that was."""
@@ -45,7 +45,7 @@ async def restore(
     reader = Reader(shared.cluster, source, head.snapshot_position)
     async for records in reader.until(head.published.offset):
         await shared.take_turn()
-        engine.ingest(translator.decode(records)[0])
+        engine.ingest(decoder.decode(records)[0])
         replayed += len(records)
         progress()
     engine.take_tallies()

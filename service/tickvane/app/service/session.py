@@ -5,6 +5,7 @@ between, so a commit at any moment saves a position and a state that match its f
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Iterable
 
@@ -28,6 +29,8 @@ _LONG_BATCH = 500
 _CHORES_EVERY_S = 0.9
 _EXPIRE_EVERY_S = 10
 _STAGES = ("decode", "forecast", "encode", "send", "commit", "snapshot")
+
+log = logging.getLogger(__name__)
 
 
 class Session:
@@ -100,7 +103,7 @@ class Session:
         if len(records) > _LONG_BATCH:
             await self._shared.take_turn()
         started = time.perf_counter()
-        events, refusals = self._translator.decode(records)
+        events, rejections = self._translator.decoder.decode(records)
         self._stages["decode"].observe(time.perf_counter() - started)
         if self._seeder and self._shared.history.offsets:
             await self._seed(self._seeder, volume_symbols(events))
@@ -108,7 +111,8 @@ class Session:
         started = time.perf_counter()
         forecasts = self.engine.ingest(events)
         made = time.perf_counter()
-        outgoing = self._translator.forecasts(forecasts) + self._translator.rejections(refusals)
+        outgoing = self._translator.forecasts(forecasts)
+        outgoing += self._translator.rejections(records, rejections)
         self._position = self.reader.position, (records.offsets[-1], records.timestamps[-1])
         self._cadence.count(len(records))
         self._publisher.put(outgoing, records.timestamps if forecasts else None)
@@ -162,7 +166,10 @@ class Session:
         counts = self._translator.take_counts()
         snapshot = take_snapshot(self.engine) if self._cadence.take(started) else None
         # 2. Write it in the open transaction, and commit.
+        facts = {"partition": str(self.reader.partition), "offset": offset}
+        log.debug("committing", extra=facts)
         await self._store.commit(writer, output, position, snapshot, offset)
+        log.debug("committed", extra=facts)
         # 3. Only now has it happened.
         for counter, count in counts.items():
             counter.inc(count)

@@ -9,12 +9,11 @@ from tickvane.adapters.codec import Decoder, encode_forecasts
 from tickvane.adapters.kafka.batches import Messages, encode_headers
 from tickvane.adapters.kafka.cluster import Partition
 from tickvane.app.service.shared import Shared
-from tickvane.values.events import Events, Forecasts
+from tickvane.values.events import Forecasts
 from tickvane.values.names import Stream
 from tickvane.values.records import Packed, Records, Rejection
 
 Outgoing = list[tuple[Partition, Messages]]
-Refusal = tuple[Records, Rejection]
 
 _KEPT_KEY_BYTES = 10_000
 _KEPT_VALUE_BYTES = 980_000
@@ -30,31 +29,14 @@ class Translator:
         settings = shared.settings
         self._source = source
         self._metrics = shared.metrics
-        self._decoder = Decoder(stream, settings.source(stream))
-        self._needs_keys = partitions > 1 and not settings.source(stream).allow_unkeyed
-        self._unkeyed = (
-            f"without a key, a symbol is spread over the topic's {partitions} partitions; "
-            f"key records by symbol, or set input.{stream}.allow_unkeyed"
-        )
+        mapping = settings.source(stream)
+        self.decoder = Decoder(stream, mapping, partitions > 1 and not mapping.allow_unkeyed)
         routes = {name: ours[source.number % len(ours)] for name, ours in shared.outputs.items()}
         self._rejected = routes[settings.rejected_topic]
         self._routes = {
             output: routes[settings.output_topic(output)] for output in settings.outputs
         }
         self._counts: Counter[MetricCounter] = Counter()
-
-    def decode(self, records: Records) -> tuple[Events, list[Refusal]]:
-        refusals: list[Refusal] = []
-        starts = records.keys.starts
-        if self._needs_keys and (unkeyed := starts[1:] - starts[:-1] == 1).any():
-            strays, records = records.select(unkeyed), records.select(~unkeyed)
-            worse = {rejection.index: rejection for rejection in self._decoder.decode(strays)[1]}
-            refusals = [
-                (strays, worse.get(row) or Rejection(row, "unkeyed", self._unkeyed))
-                for row in range(len(strays))
-            ]
-        events, rejections = self._decoder.decode(records)
-        return events, refusals + [(records, rejection) for rejection in rejections]
 
     def forecasts(self, batches: list[Forecasts]) -> Outgoing:
         outgoing = []
@@ -64,18 +46,18 @@ class Translator:
             self._counts[self._metrics.forecasts.labels(batch.output)] += len(values)
         return outgoing
 
-    def rejections(self, refusals: list[Refusal]) -> Outgoing:
-        if not refusals:
+    def rejections(self, records: Records, rejections: list[Rejection]) -> Outgoing:
+        if not rejections:
             return []
         keys, values, headers = zip(
-            *(self._rejection(*refusal) for refusal in refusals), strict=True
+            *(self._rejection(records, rejection) for rejection in rejections), strict=True
         )
-        records, first = refusals[0]
+        first = rejections[0]
         log.warning(
             "rejected records",
             extra={
                 "partition": str(self._source),
-                "count": len(refusals),
+                "count": len(rejections),
                 "offset": int(records.offsets[first.index]),
                 "reason": first.reason,
                 "detail": first.detail,

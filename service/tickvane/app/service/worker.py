@@ -96,7 +96,7 @@ class Worker:
             else:
                 self._kept = None
                 replayed = await restore(
-                    shared, source, store, head, engine, translator, self._progress
+                    shared, source, store, head, engine, translator.decoder, self._progress
                 )
         elif group_offset:
             raise StateError(f"it was read up to {group_offset}, but {store.partition} is empty")

@@ -1,0 +1,38 @@
+# Each target sets up what it needs in .venv. Only Python 3.11 or later is assumed.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint kafka faults starters
+
+demo: .venv/serving
+	$(BIN)/tickvane demo $(ARGS)
+
+test: .venv/development
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+kafka: .venv/development
+	$(BIN)/python -m tickvane_loadtest.kafka $(ARGS)
+
+faults: .venv/development
+	$(BIN)/python -m tickvane_loadtest.faults $(ARGS)
+
+starters: .venv/development
+	$(BIN)/python -m tickvane_export.starters $(DATA)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/serving: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable .
+	touch $@
+
+.venv/development: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".[dev]"
+	touch $@

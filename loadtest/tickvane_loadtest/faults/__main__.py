@@ -1,0 +1,78 @@
+"""The long fault runs. Each gets a fresh name on a broker of its own."""
+
+import argparse
+import uuid
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tickvane.adapters.files import read_events
+from tickvane.values.events import Events
+from tickvane_loadtest import market
+from tickvane_loadtest.faults import endurance, scenarios
+from tickvane_loadtest.faults.endurance import Findings
+from tickvane_loadtest.faults.rig import Rig, records_of
+from tickvane_loadtest.faults.trial import Trial, run_trial
+from tickvane_loadtest.kafka import KafkaBroker
+
+_RATE = 1000
+
+
+def _under_load(scenario: Callable[[Trial], None], rig: Rig, quotes: Events) -> Findings:
+    outcome = run_trial(rig, scenario, records_of(quotes), _RATE)
+    return {
+        **{str(output): difference for output, difference in outcome.differences.items()},
+        "longest stall, s": round(outcome.longest_stall_s, 1),
+        **outcome.notes,
+        "passed": outcome.exact,
+    }
+
+
+def _unfenced(rig: Rig, quotes: Events) -> Findings:
+    """Passes when the freeze scenario catches the duplicates."""
+    findings = _under_load(partial(scenarios.freezing, program=scenarios.UNFENCED), rig, quotes)
+    return findings | {"passed": findings["price"].duplicated > 0}
+
+
+def _runs(broker: KafkaBroker, kills: int) -> dict[str, Callable[[Rig, Events], Findings]]:
+    return {
+        "kills": partial(_under_load, partial(scenarios.kills, count=kills)),
+        "scaling": partial(_under_load, scenarios.scaling),
+        "freezing": partial(_under_load, scenarios.freezing),
+        "unfenced": _unfenced,
+        "broker": partial(_under_load, partial(scenarios.broker_restarts, broker=broker, count=3)),
+        "restore": endurance.large_restore,
+        "bad": endurance.bad_flood,
+        "memory": endurance.long_run,
+        "churn": endurance.churn,
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="*", help="default: all of them")
+    parser.add_argument("--quotes", type=Path, help="a quotes file; default: a simulated market")
+    parser.add_argument("--kills", type=int, default=100)
+    args = parser.parse_args()
+    if args.quotes:
+        quotes = read_events([args.quotes], "quotes").events
+    else:
+        quotes = market.quotes(20, 75_000, cum_volume=True)
+    failed = False
+    with TemporaryDirectory(prefix="kafka-") as data:
+        broker = KafkaBroker(Path(data))
+        runs = _runs(broker, args.kills)
+        if unknown := set(args.runs) - runs.keys():
+            parser.error(f"no run named {', '.join(unknown)}; there are {', '.join(runs)}")
+        with broker:
+            for name in args.runs or runs:
+                with Rig(broker.address, f"{name}-{uuid.uuid4().hex[:8]}") as rig:
+                    findings = runs[name](rig, quotes)
+                print(name, *(f"  {key}: {value}" for key, value in findings.items()), sep="\n")
+                failed |= not findings["passed"]
+    return int(failed)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

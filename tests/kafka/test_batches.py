@@ -1,0 +1,117 @@
+"""The batch format, against aiokafka's own reader and builder."""
+
+import numpy as np
+import pytest
+from aiokafka.errors import CorruptRecordException
+from aiokafka.record import MemoryRecords
+from aiokafka.record.default_records import DefaultRecordBatchBuilder
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tickvane.adapters.kafka import batches
+from tickvane.adapters.kafka.batches import Messages, ProducerMark, pack, seal, unpack
+from tickvane.values.errors import TickvaneError
+from tickvane.values.records import Packed
+
+pairs = st.lists(
+    st.tuples(st.binary(max_size=70), st.binary(max_size=200)), min_size=1, max_size=80
+)
+quick = settings(derandomize=True, deadline=None, max_examples=60)
+
+
+def built(records, base=0, codec=0, producer=-1):
+    builder = DefaultRecordBatchBuilder(2, codec, producer >= 0, producer, 0, 0, 1 << 24)
+    for delta, (key, value) in enumerate(records):
+        builder.append(delta, 1000 - 7 * delta, key, value, [("header", b"skipped")])
+    return base.to_bytes(8, "big") + bytes(builder.build())[8:]
+
+
+def marker(base, producer, empty=False):
+    [(section, _)] = pack(Messages(Packed.of([b"\0\0\0\0"]), Packed.of([b"\0" * 6])))
+    section, count = (b"", 0) if empty else (section, 1)
+    fields = batches._FIELDS.pack(0x30, 0, 0, 0, producer, 0, -1, count)
+    crc = batches.google_crc32c.value(fields + section)
+    return batches._PREFIX.pack(base, 49 + len(section), 0, 2, crc) + fields + section
+
+
+def read(data, offset=0, aborted=()):
+    pieces = list(unpack(data, offset, aborted))
+    rows = [(r.offsets[i], r.keys[i], r.values[i]) for r, _ in pieces for i in range(len(r))]
+    return rows, pieces[-1][1]
+
+
+@quick
+@given(pairs)
+def test_what_we_write_aiokafka_reads(records):
+    keys, values = (Packed.of(list(side)) for side in zip(*records, strict=True))
+    headers = Packed.of([batches.encode_headers({"reason": "é"})] * len(records))
+    [section] = pack(Messages(keys, values, headers))
+    batch = MemoryRecords(seal(*section, 1234, ProducerMark(7, 1, 40, True))).next_batch()
+    assert batch.validate_crc()
+    assert (batch.producer_id, batch.base_sequence, batch.is_transactional) == (7, 40, True)
+    assert [(r.offset, r.timestamp, r.key, r.value, r.headers) for r in batch] == [
+        (i, 1234, key or None, value, [("reason", "é".encode())])
+        for i, (key, value) in enumerate(records)
+    ]
+
+
+@quick
+@given(pairs, st.integers(0, 4), st.integers(0, 90))
+def test_what_aiokafka_writes_we_read_in_every_codec(records, codec, skip):
+    data = built(records, 500, codec)
+    rows, position = read(data, 500 + skip)
+    assert rows == [(500 + i, *record) for i, record in enumerate(records)][skip:]
+    assert position == 500 + len(records)
+    assert next(unpack(data, 0, ()))[0].timestamps.tolist() == [
+        1000 - 7 * i for i in range(len(records))
+    ]
+
+
+def test_nulls_read_as_empty():
+    assert read(built([(None, None)]))[0] == [(0, b"", b"")]
+
+
+def test_an_aborted_transaction_is_skipped_and_its_producers_next_one_is_not():
+    data = (
+        built([(b"k", b"aborted")], 0, producer=5)
+        + built([(b"k", b"other")], 1, producer=6)
+        + marker(2, 5)
+        + built([(b"k", b"next")], 3, producer=5)
+        + marker(4, 5)
+    )
+    assert read(data, aborted=[(5, 0)]) == ([(1, b"k", b"other"), (3, b"k", b"next")], 5)
+
+
+def test_an_empty_control_batch_left_by_compaction_is_passed_over():
+    data = marker(0, 5, empty=True) + built([(b"k", b"v")], 1)
+    assert read(data) == ([(1, b"k", b"v")], 2)
+
+
+def test_a_cut_off_batch_is_left_for_the_next_fetch():
+    whole, second = built([(b"k", b"a")]), built([(b"k", b"b" * 100)], 1)
+    for cut in (5, 70, len(second) - 1):
+        assert read(whole + second[:cut]) == ([(0, b"k", b"a")], 1)
+
+
+def test_a_flipped_bit_is_an_error():
+    data = bytearray(built([(b"k", b"value")]))
+    data[-20] ^= 1
+    with pytest.raises(CorruptRecordException):
+        read(bytes(data))
+
+
+def test_output_past_the_batch_limit_goes_on_in_the_next_batch():
+    values = [bytes([i]) * 300_000 for i in range(7)]
+    sections = list(pack(Messages(Packed.of([b"k"] * 7), Packed.of(values))))
+    assert [count for _, count in sections] == [3, 3, 1]
+    mark = ProducerMark(-1, -1, -1, False)
+    assert [row[2] for s in sections for row in read(seal(*s, 0, mark))[0]] == values
+    with pytest.raises(TickvaneError, match="over the limit"):
+        list(pack(Messages(Packed.of([b"k"]), Packed.of([bytes(1_000_001)]))))
+
+
+def test_highly_compressed_input_comes_in_bounded_pieces():
+    data = b"".join(built([(b"k", bytes(900_000))], base, codec=4) for base in range(30))
+    sizes = [len(records.values.data) for records, _ in unpack(data, 0, ())]
+    assert max(sizes) < 3_000_000
+    assert np.sum(sizes) == 30 * 900_001

@@ -1,0 +1,26 @@
+"""What the engine publishes for some events when nothing disturbs it."""
+
+import polars as pl
+
+from tickvane.adapters.runtime import load_model
+from tickvane.app.replay import replay
+from tickvane.tasks.base import Lineup
+from tickvane.values.names import OUTPUT_TASK
+from tickvane.values.options import EngineOptions
+from tickvane_loadtest.faults.compare import compare
+
+
+def replayed(events, output="price"):
+    task = OUTPUT_TASK[output]
+    made = replay(events, {task: Lineup(load_model(task))}, EngineOptions())
+    return pl.concat(
+        pl.DataFrame({"symbol": f.symbols, "ts": f.ts, **f.columns})
+        for f in made
+        if f.output == output
+    )
+
+
+def assert_as_replay(rig, events, *outputs):
+    for output in outputs or ["price"]:
+        difference = compare(rig.forecasts(output), replayed(events, output))
+        assert difference.none, (output, difference)

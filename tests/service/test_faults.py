@@ -1,0 +1,39 @@
+"""A short, seeded slice of the fault harness."""
+
+from functools import partial
+
+import pytest
+
+from tickvane_loadtest import market
+from tickvane_loadtest.faults import scenarios
+from tickvane_loadtest.faults.rig import Rig, records_of
+from tickvane_loadtest.faults.trial import run_trial
+
+
+@pytest.fixture(scope="module")
+def quotes():
+    return records_of(market.quotes(24, 8000, cum_volume=True))
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [partial(scenarios.kills, count=3), scenarios.scaling, scenarios.freezing],
+    ids=["kills", "scaling", "freezing"],
+)
+def test_subscribers_cannot_tell(rig, quotes, scenario):
+    outcome = run_trial(rig, scenario, quotes, rate=1000)
+    assert outcome.exact, outcome
+    assert {"price", "volume"} <= outcome.differences.keys()
+
+
+def test_without_fencing_a_frozen_replica_duplicates(rig, quotes):
+    scenario = partial(scenarios.freezing, program=scenarios.UNFENCED, mid_flow=False)
+    assert run_trial(rig, scenario, quotes, rate=1000).differences["price"].duplicated > 0
+
+
+def test_a_broker_killed_in_mid_transaction(own_broker, name, quotes):
+    with Rig(own_broker.address, name) as rig:
+        scenario = partial(scenarios.broker_restarts, broker=own_broker, count=1)
+        outcome = run_trial(rig, scenario, quotes, rate=1000)
+    assert outcome.exact, outcome
+    assert outcome.notes["live in the outage"]
