@@ -46,8 +46,8 @@ class Market:
         self._activity = self._random.standard_normal(count)
         self._traded = np.zeros(count)
 
-    def quotes(self, times: I64, *, cum_volume: bool = False) -> Events:
-        """One quote per symbol at each time. Volume assumes that the times are a tick apart."""
+    def quotes(self, times: I64, *, cum_volume: bool = False, step_ms: int = TICK_MS) -> Events:
+        """One quote per symbol at each time. Each adds the volume of `step_ms` to its total."""
         pressure = self._wander(self._pressure, _PRESSURE_MEMORY, len(times))
         noise = self._random.standard_normal((3, *pressure.shape))
         steps = self._pull * pressure + noise[0]
@@ -57,7 +57,7 @@ class Market:
         ask = bid + 1 + (self._random.random(bid.shape) < 0.2)
         traded = np.full(bid.shape, np.nan)
         if cum_volume:
-            counts = self._counts(times, TICK_MS)
+            counts = self._counts(times, step_ms)
             traded = self._traded + np.cumsum(counts, axis=0)
             self._traded = self._traded + counts.sum(axis=0)
         columns = {

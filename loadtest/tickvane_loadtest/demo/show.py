@@ -1,0 +1,99 @@
+"""Runs the demo, and prints where to look and what is being published."""
+
+import asyncio
+import json
+import signal
+
+from pydantic import ValidationError
+
+from tickvane.adapters.kafka.cluster import Cluster, Partition
+from tickvane.adapters.kafka.errors import first_cause
+from tickvane.adapters.kafka.reader import Reader
+from tickvane.app.feeder import Feeder
+from tickvane.app.logs import configure_logging
+from tickvane.app.serve import serve
+from tickvane.app.tail import describe
+from tickvane.values.errors import TickvaneError, explain
+from tickvane.values.names import Output
+from tickvane.values.settings import Settings
+from tickvane_loadtest.demo.embedded import embedded_broker
+from tickvane_loadtest.demo.feed import SYMBOLS, DemoFeed, now_ms
+from tickvane_loadtest.market import DAY_MS, MINUTE_MS, TICK_MS
+from tickvane_loadtest.ports import is_free
+
+_PRINTED = {symbol.encode() for symbol in SYMBOLS[:2]}
+_CURRENT_FOR_MS: dict[Output, int] = {"price": TICK_MS, "volume": MINUTE_MS, "plan": DAY_MS}
+
+
+async def run_demo(port: int | None, seconds: float | None) -> None:
+    """Until a signal, or until `seconds` after the service is ready."""
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    configure_logging("warning")
+    with embedded_broker() as address:
+        async with Cluster(_settings(address, port)) as cluster:
+            try:
+                await _perform(cluster, stop, seconds)
+            except ExceptionGroup as failures:
+                raise first_cause(failures) from None
+
+
+def _settings(brokers: str, port: int | None) -> Settings:
+    """Made here and not loaded, so that no TICKVANE_* variable points the demo elsewhere."""
+    if port is None:
+        port = usual if is_free(usual := Settings().port) else 0
+    try:
+        return Settings(brokers=brokers, port=port, watch=SYMBOLS)
+    except ValidationError as error:
+        raise TickvaneError(explain(error)) from None
+
+
+async def _perform(cluster: Cluster, stop: asyncio.Event, seconds: float | None) -> None:
+    feed = DemoFeed(await Feeder.start(cluster))
+    await feed.backfill()
+    async with asyncio.TaskGroup() as tasks:
+        background: list[asyncio.Task[None]] = []
+
+        def on_ready(port: int) -> None:
+            print(_welcome(cluster.settings, port), flush=True)
+            background.extend(map(tasks.create_task, (feed.run(), _print_forecasts(cluster))))
+            if seconds:
+                asyncio.get_running_loop().call_later(seconds, stop.set)
+
+        await serve(cluster.settings, stop, on_ready)
+        for task in background:
+            task.cancel()
+
+
+def _welcome(settings: Settings, port: int) -> str:
+    return (
+        f"\n  Live page  http://{settings.host}:{port}/"
+        f"\n  Broker     {settings.brokers}  (any Kafka client can subscribe)"
+        f"\n  Topics     {', '.join(map(settings.output_topic, _CURRENT_FOR_MS))}"
+        f"\n\nForecasts for {len(_PRINTED)} of {len(SYMBOLS)} simulated symbols, in UTC. "
+        "Ctrl-C stops."
+    )
+
+
+async def _print_forecasts(cluster: Cluster) -> None:
+    since = now_ms()
+    await asyncio.gather(
+        *[
+            _print_partition(cluster, partition, output, since - lifetime)
+            for output, lifetime in _CURRENT_FOR_MS.items()
+            for partition in await cluster.partitions(cluster.settings.output_topic(output))
+        ]
+    )
+
+
+async def _print_partition(
+    cluster: Cluster, partition: Partition, output: Output, since_ms: int
+) -> None:
+    """Leaves out the forecasts of the back-filled past."""
+    reader = Reader(cluster, partition, 0)
+    while True:
+        records = await reader.read(wait_ms=250)
+        for row in range(len(records)):
+            if records.keys[row] in _PRINTED and json.loads(records.values[row])["ts"] > since_ms:
+                print(describe(output, records.values[row]), flush=True)
