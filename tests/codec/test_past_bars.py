@@ -37,3 +37,11 @@ def test_long_bars_are_cut_by_each_symbols_local_clock():
     records = [(symbol, minute, 1, None) for minute in (20, 40, 70) for symbol in "AB"]
     found = summed(records, bar="1h", symbols={"B": Market(tz="Asia/Kolkata")})
     assert [bar[:3] for bar in found] == [("A", 0, 2), ("A", 60, 1), ("B", -30, 1), ("B", 30, 2)]
+
+
+def test_a_running_total_survives_a_slip_a_gap_and_a_new_session():
+    minutes = np.array([0, 0.2, 0.4, 0.6, 1, 30, 30.5, 1440, 1440.5])
+    totals = np.array([1000, 0, np.nan, 1010, 1015, 5000, 5007, 40, 43])
+    ts = MIDNIGHT + (minutes * MINUTE_MS).astype(np.int64)
+    bars = past_bars(Events("quotes", ["A"] * 9, ts, {"cum_volume": totals}), VolumeSettings())
+    assert bars.columns["volume"].tolist() == [10, 5, 7, 3]

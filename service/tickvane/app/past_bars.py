@@ -10,18 +10,21 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tickvane.values.arrays import F64, I64
+from tickvane.tasks.volume.intake import increment
+from tickvane.values.arrays import F64, I64, Rows, kernel
 from tickvane.values.calendars import zone_of
-from tickvane.values.errors import TickvaneError
 from tickvane.values.events import Events
 from tickvane.values.market import DAY_MS, MINUTE_MS, Market, VolumeSettings
 from tickvane.values.regroup import join, rows_by_symbol, take
 
+_COUNTER = np.dtype([("total", "f8"), ("dipped", "?")])
+_AWAY_MS = 5 * MINUTE_MS
+
 
 def past_bars(events: Events, settings: VolumeSettings) -> Events:
-    """Finished bars as they are, and transactions summed into each symbol's bar length."""
+    """Finished bars as they are, and other volume summed into each symbol's bar length."""
     if events.stream == "quotes":
-        raise TickvaneError("--history takes transactions or bars, not a running total")
+        events = _traded(events)
     finished = np.isfinite(events.columns["bar_ms"])
     parts = [take(events, np.flatnonzero(finished))]
     raw = take(events, np.flatnonzero(~finished))
@@ -49,4 +52,28 @@ def _sums(starts: I64, bars: I64, amounts: F64) -> tuple[I64, F64]:
     days = np.unique(starts[bars] // DAY_MS) * DAY_MS
     edges = starts.searchsorted([days, days + DAY_MS]).clip(bars.min(), bars.max() + 1)
     kept = np.concatenate([np.arange(first, end) for first, end in edges.T])
-    return starts[kept], np.bincount(kept.searchsorted(bars), amounts, len(kept))
+    sums = np.bincount(kept.searchsorted(bars), amounts, len(kept))
+    return starts[kept], sums.astype(np.float64)
+
+
+def _traded(quotes: Events) -> Events:
+    """What each quote's running total grew by, as a transaction."""
+    quotes = take(quotes, np.flatnonzero(np.isfinite(quotes.columns["cum_volume"])))
+    amounts = np.zeros(len(quotes))
+    for rows in rows_by_symbol(quotes).values():
+        _increments(np.zeros(1, _COUNTER), rows, quotes.ts, quotes.columns["cum_volume"], amounts)
+    columns = {"volume": amounts, "bar_ms": np.full(len(quotes), np.nan)}
+    return Events("volume", quotes.symbols, quotes.ts, columns)
+
+
+@kernel
+def _increments(counters: Rows, rows: I64, ts: I64, totals: F64, amounts: F64) -> None:
+    """What a total grew by while the feed was away belongs to no one bar, and is left out."""
+    counter, counting = counters[0], False
+    for i, row in enumerate(rows):
+        if counting and ts[row] - ts[rows[i - 1]] <= _AWAY_MS:
+            amounts[row] = increment(counter, totals[row])
+        else:
+            # A zero may be a slip of the feed's, so counting starts from the next total above it.
+            counting = totals[row] > 0
+            counter["total"], counter["dipped"] = totals[row], False

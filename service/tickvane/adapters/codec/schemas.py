@@ -36,7 +36,7 @@ _BARS_TARGETS = {
     "^(peak|trough)_within_[0-9]+$": "The probability of that extreme within so many bars.",
     "^(peak|trough)_q[0-9]+$": "That percentile of the extreme's price.",
 }
-_REJECTED_HEADERS = {
+_REJECTED_HEADERS: dict[str, Schema] = {
     "reason": {"enum": list(REASONS)},
     "detail": {"description": "The cause, for people."},
     "topic": {"description": "The topic that the record came from."},
@@ -107,7 +107,7 @@ def _asyncapi() -> Schema:
     }
     name = {"description": "The service's name.", "default": "tickvane"}
     return {
-        "asyncapi": "3.0.0",
+        "asyncapi": "3.1.0",
         "info": {
             "title": "Tickvane",
             "version": "1",

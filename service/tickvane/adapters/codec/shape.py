@@ -146,7 +146,7 @@ def _unpack(data: U8, plan: I64, bits: I64, kinds: U8, seen: U8) -> None:
         node = 0
         while node < len(seen):
             at += plan[0, node] + 1
-            tag = np.int64(data[np.uint64(at - 1)])
+            tag = _big_endian(data, at - 1, 1)
             value, kind, end = _NAN_BITS, NULL, node + 1
             if tag == 0xCB:
                 value, kind = _big_endian(data, at, 8), FLOAT
