@@ -44,11 +44,15 @@ def write_checkpoint(
     np.savez(folder / CHECKPOINT, **arrays | {_ABOUT: about.model_dump_json()})
 
 
-def read_checkpoint(path: Path) -> tuple[About, dict[str, Tensor]]:
-    """Each weight's name starts with its head's and a dot."""
+def read_checkpoint(path: Path) -> tuple[About, dict[str, dict[str, Tensor]]]:
+    """Return the state dict of each head that was trained."""
+    weights: dict[str, dict[str, Tensor]] = {}
     try:
         with np.load(path) as archive:
-            weights = {key: torch.from_numpy(archive[key]) for key in archive if key != _ABOUT}
-            return About.model_validate_json(archive[_ABOUT].item()), weights
+            about = About.model_validate_json(archive[_ABOUT].item())
+            for key in archive.keys() - {_ABOUT}:
+                head, name = key.split(".", 1)
+                weights.setdefault(head, {})[name] = torch.from_numpy(archive[key])
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise TickvaneError(f"{path} is not a checkpoint that `tickvane train` wrote") from error
+    return about, weights

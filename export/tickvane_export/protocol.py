@@ -11,12 +11,11 @@ import numpy as np
 from tickvane.adapters.bundle import Bundle, write_bundle
 from tickvane.adapters.runtime import OnnxModel
 from tickvane.values.errors import TickvaneError
-from tickvane.values.manifest import MAIN
+from tickvane.values.manifest import MAIN, ModelSpec
 from tickvane.values.names import TaskName
 from tickvane_export import splits
 from tickvane_export.checkpoint import write_checkpoint
 from tickvane_export.graphs import bundling
-from tickvane_export.graphs.convert import to_onnx
 from tickvane_export.recipe import Network, Recipe, Schedule, recipe_for
 from tickvane_export.report.files import write_report
 from tickvane_export.report.summary import iso, moment, summarise
@@ -67,32 +66,30 @@ def train(
     name = bundling.check_name(name or f"{task}-{network}")
     networks = _chosen_networks(recipe, network, effort)
     out.mkdir(parents=True, exist_ok=True)
-    study = open_study(recipe, datasets, network, networks[network], effort.full)
-    judged = _with_usable_heads(study, networks.pop(network), network)
-    study.spec = judged.spec
+    judged = networks.pop(network)
+    study = open_study(recipe, datasets, network, judged.spec, effort.full)
     bundle = _add_network(study, network, "model", judged, effort.seeds, name)
     for other, compared in networks.items():
-        compared = _with_usable_heads(study, compared, other)
         _add_network(study, other, "network", compared, effort.seeds, other)
-    for head in study.spec.inputs:
-        study.add_baselines(head)
     shorter = judged if effort.full else _rescheduled(judged, _shortened)
-    if effort.placebo:
-        _add_placebo(study, shorter)
+    for head in study.usable_heads(study.spec):
+        study.add_baselines(head)
+        if effort.placebo:
+            _add_placebo(study, shorter, head)
     _add_folds(study, shorter, effort.folds)
     sections = recipe.sections(study)
     report = summarise(study, sections)
     write_report(report, sections, out)
     span = tuple(map(moment, _fitted_span(study)))
     bundle = bundling.amended(bundle, verdict=report["verdict"], data_span=span)
-    modules = {head: study.modules[head][network][0] for head in study.spec.inputs}
+    modules = {head: seeds[network][0] for head, seeds in study.modules.items()}
     write_checkpoint(out, bundle.manifest, network, recipe.settings, modules)
     write_bundle(bundle, out)
     return report
 
 
 def open_study(
-    recipe: Recipe, datasets: Sequence[Dataset], name: str, network: Network, full: bool = False
+    recipe: Recipe, datasets: Sequence[Dataset], name: str, spec: ModelSpec, full: bool = False
 ) -> Study:
     """Collect the samples and hold out the test span, from `until` or else the last days."""
     notes = []
@@ -110,7 +107,7 @@ def open_study(
         return splits.cut(samples.take(samples.ts < until), 1 - recipe.test_share)
 
     datasets = [recipe.narrow(data) for data in datasets]
-    study = Study(recipe, datasets, name, network.spec, test_start, full)
+    study = Study(recipe, datasets, name, spec, test_start, full)
     study.notes += notes
     return study
 
@@ -137,17 +134,6 @@ def _shortened(schedule: Schedule) -> Schedule:
     return replace(schedule, epochs=epochs, min_steps=floor, max_steps=ceiling)
 
 
-def _with_usable_heads(study: Study, network: Network, name: str) -> Network:
-    """Leave out any other head than the main one that the data is too short for."""
-    heads = study.usable_heads(network.spec)
-    if MAIN not in heads:
-        raise TickvaneError(f"too little data for the {name} network")
-    for head in network.spec.inputs.keys() - heads:
-        study.notes.append(f"There is too little data for the {head} head, so {name} has none.")
-    inputs = {head: network.spec.inputs[head] for head in heads}
-    return replace(network, spec=network.spec.model_copy(update={"inputs": inputs}))
-
-
 def _fit(study: Study, network: Network, head: str, data: splits.Split, **options: Any) -> Fit:
     objective = study.objective(head, network.spec)
     return fit(network, head, objective, data.train, data.valid, **options)
@@ -157,36 +143,41 @@ def _add_network(
     study: Study, name: str, kind: Kind, network: Network, seeds: int, bundle_name: str
 ) -> Bundle:
     """Train every head with every seed. The first seed is exported, and scored as exported."""
-    spec, graphs, fits = network.spec, {}, {}
-    for head in spec.inputs:
-        data = study.split(head, spec)
-        fits[head] = [
-            _fit(study, network, head, data, seed=seed, title=f"{name}, {head}, seed {seed}")
+    spec, heads = network.spec, study.usable_heads(network.spec)
+    if MAIN not in heads:
+        raise TickvaneError(f"too little data for the {name} network")
+    for head in spec.inputs.keys() - heads:
+        study.notes.append(
+            f"There is too little data to train the {head} head: it is left neutral."
+        )
+    fits = {
+        head: [
+            _fit(study, network, head, study.split(head, spec), seed=seed, title=f"{name} {head}")
             for seed in range(seeds)
         ]
-        examples = bundling.as_float32(bundling.examples_from(data.valid))
-        graphs[head] = to_onnx(fits[head][0].module, examples), examples
-    bundle = bundling.build_bundle(bundle_name, spec, graphs, study.recipe.features(spec))
-    model = OnnxModel(bundle, "cpu")
-    study.add_model(name, kind, model, [head for head in spec.inputs if head in study.spec.inputs])
-    for head in fits.keys() & study.spec.inputs.keys():
+        for head in heads
+    }
+    trained = {head: (fits[head][0].module, study.split(head, spec).valid) for head in heads}
+    bundle = bundling.bundle_modules(bundle_name, spec, trained, study.recipe.features(spec))
+    shared = [head for head in heads if head in study.usable_heads(study.spec)]
+    study.add_model(name, kind, OnnxModel(bundle, "cpu"), shared)
+    for head in shared:
         first, *others = fits[head]
         study.entries[head][name].curve = first.curve
-        study.modules[head][name] = [trained.module for trained in fits[head]]
-        for trained in others:
-            study.score(head, name, kind, spec, as_predictor(trained.module, spec.inputs[head]))
+        study.modules[head][name] = [each.module for each in fits[head]]
+        for each in others:
+            study.score(head, name, kind, spec, as_predictor(each.module, spec.inputs[head]))
         if kind == "model" and first.best == first.curve[0]:
             study.notes.append(
-                f"The {head} head did best at its first check: training on taught it nothing."
+                f"The {head} head did best at its first check: further training taught it nothing."
             )
     return bundle
 
 
-def _add_placebo(study: Study, network: Network) -> None:
-    for head, inputs in network.spec.inputs.items():
-        trained = _fit(study, network, head, study.split(head), placebo=True, title=PLACEBO)
-        predictor = as_predictor(trained.module, inputs)
-        study.score(head, PLACEBO, "placebo", network.spec, predictor).curve = trained.curve
+def _add_placebo(study: Study, network: Network, head: str) -> None:
+    trained = _fit(study, network, head, study.split(head), placebo=True, title=PLACEBO)
+    predictor = as_predictor(trained.module, network.spec.inputs[head])
+    study.score(head, PLACEBO, "placebo", network.spec, predictor).curve = trained.curve
 
 
 def _add_folds(study: Study, network: Network, count: int) -> None:

@@ -6,11 +6,15 @@ from typing import Any
 
 import numpy as np
 import onnx
+from torch import Tensor, nn
 
 from tickvane.adapters.bundle import Bundle, digest
+from tickvane.adapters.runtime import head_shapes
+from tickvane.adapters.verify import probe
+from tickvane.tasks.catalogue import task_class
 from tickvane.values.errors import TickvaneError
 from tickvane.values.manifest import MAIN, NAME_PATTERN, Graph, Manifest, ModelSpec
-from tickvane_export.graphs.convert import PARITY_BATCHES, Examples
+from tickvane_export.graphs.convert import PARITY_BATCHES, Examples, to_onnx
 from tickvane_export.graphs.tuning import fastest_graphs
 from tickvane_export.samples import Samples
 
@@ -56,6 +60,34 @@ def build_bundle(
                 )
             )
     return Bundle(Manifest(name=name, spec=spec, graphs=tuple(graphs), features=features), files)
+
+
+class _Neutral(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+
+    def forward(self, first: Tensor, *others: Tensor) -> Tensor:
+        return first.new_zeros(first.shape[0], self.width)
+
+
+def bundle_modules(
+    name: str,
+    spec: ModelSpec,
+    trained: Mapping[str, tuple[nn.Module, Samples]],
+    features: Mapping[str, tuple[str, ...]],
+) -> Bundle:
+    """Export each head's module, and check it on its samples. A head with none outputs zeros."""
+    heads = {}
+    for head, width in task_class(spec.task).output_sizes(spec).items():
+        if head in trained:
+            module, examples = trained[head][0], examples_from(trained[head][1])
+        else:
+            shapes = head_shapes(spec, head)
+            module = _Neutral(width)
+            examples = dict(zip(shapes, probe(shapes, PARITY_BATCHES[-1]), strict=True))
+        heads[head] = to_onnx(module, as_float32(examples)), as_float32(examples)
+    return build_bundle(name, spec, heads, features)
 
 
 def amended(bundle: Bundle, **fields: Any) -> Bundle:

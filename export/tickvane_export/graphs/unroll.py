@@ -42,8 +42,8 @@ def _steps(editor: Editor, lstm: Lstm, length: int) -> list[str]:
     """The input of each step as `[columns, rows]`."""
     columns = lstm.weights.shape[1]
     turned = editor.add("Transpose", lstm.source, perm=[0, 2, 1])
-    stacked = editor.add("Reshape", turned, editor.integers([length * columns, -1]))
-    return editor.split(stacked, [columns] * length)
+    # Unlike Reshape, Flatten keeps the batch axis's name, which lets the runtime reuse buffers.
+    return editor.split(editor.add("Flatten", turned, axis=2), [columns] * length)
 
 
 def _recur(editor: Editor, lstm: Lstm, steps: list[str]) -> tuple[list[str], str]:

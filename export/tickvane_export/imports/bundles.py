@@ -17,7 +17,7 @@ from tickvane.values.manifest import MAIN, ModelSpec
 from tickvane.values.names import TaskName
 from tickvane_export.checkpoint import read_checkpoint
 from tickvane_export.graphs import bundling
-from tickvane_export.graphs.convert import summarise, to_onnx
+from tickvane_export.graphs.convert import summarise
 from tickvane_export.imports.layout import file_graph, module_graph
 from tickvane_export.imports.trial import trial_samples
 from tickvane_export.imports.weights import load_module, load_weights
@@ -82,13 +82,12 @@ def from_checkpoint(path: Path, name: str | None) -> Bundle:
     about, weights = read_checkpoint(path)
     saved = about.manifest
     network = recipe_for(saved.spec.task, about.settings).network(about.network)
-    samples, heads = trial_samples(saved.spec), {}
-    for head in saved.spec.inputs:
+    samples, trained = trial_samples(saved.spec), {}
+    for head, state in weights.items():
         module = network.build(head, samples[head])
-        load_weights(module, weights, f"{head}.")
-        examples = bundling.as_float32(bundling.examples_from(samples[head]))
-        heads[head] = to_onnx(module, examples), examples
-    bundle = bundling.build_bundle(name or saved.name, saved.spec, heads, saved.features)
+        load_weights(module, state)
+        trained[head] = module, samples[head]
+    bundle = bundling.bundle_modules(name or saved.name, saved.spec, trained, saved.features)
     return _loadable(bundling.amended(bundle, verdict=saved.verdict, data_span=saved.data_span))
 
 
