@@ -141,6 +141,21 @@ def test_check_tries_out_a_mapping(command, topic, rig):
     assert "11 read, 11 used" in said and "2 forecasts" in said
 
 
+def test_binance_messages_are_served_by_configuration_alone(command, topic, rig):
+    topic("quotes", 1)
+    producer = Producer(rig.client)
+    value = json.dumps({"u": 1, "s": "BTCUSDT", "b": "9.50", "B": "1", "a": "10.50", "A": "2"})
+    start = int(time.time()) // 60 * 60_000 - 60_000
+    for tick in range(12):
+        producer.produce(rig.topic("quotes"), value, timestamp=start + 3000 * tick)
+    producer.flush()
+    rig.start(tasks=["price"], input__quotes__preset="binance")
+    rig.settle()
+    expected = [("BTCUSDT", start + 3000 * tick, 10) for tick in (9, 10, 11)]
+    assert rig.forecasts("price").select("symbol", "ts", "mid").rows() == expected
+    assert command("tail", "--limit=3").count("BTCUSDT") == 3
+
+
 def test_check_reads_a_file(command, tmp_path):
     path = saved(market.quotes(45, 10), tmp_path)
     assert "forecasts for 45 of 45 symbols" in (said := command("check", path))

@@ -5,11 +5,13 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft7Validator
 
+from tests.bars.market import Mixer, walk
 from tests.codec.wire import QUOTE, decode, items
 from tickvane.adapters.codec import encode_events, encode_forecasts
 from tickvane.adapters.codec.schemas import documents
 from tickvane.adapters.runtime import load_model
 from tickvane.app.replay import replay
+from tickvane.tasks.bars.spec import bars_spec
 from tickvane.tasks.base import Lineup
 from tickvane.values.messages import FIELDS, REASONS
 from tickvane.values.names import OUTPUT_TOPIC
@@ -44,6 +46,12 @@ def test_real_messages_validate(task, events, outputs):
     for topic, values in [(events.stream, encode_events(events)[1]), *topics]:
         for value in items(values)[:20]:
             validator(topic).validate(json.loads(value))
+
+
+@pytest.mark.parametrize("target", ["close", "direction", "extremum"])
+def test_bars_forecasts_of_every_target_validate(target):
+    [batch] = replay(walk(1, 65, seed=0), {"bars": Lineup(Mixer(bars_spec(target)))})
+    validator("bars-forecasts").validate(json.loads(encode_forecasts(batch)[1][0]))
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,11 @@ from tickvane.values.records import Packed, Records
 
 def warm_up() -> None:
     """Compile the codec's kernels."""
-    values = Packed.of([b'{"symbol":"A","ts":1700000000000,"volume":1}'])
-    zero = np.zeros(1, np.int64)
-    events, _ = Decoder("volume").decode(Records(values, values, zero, zero))
+    values = Packed.of(
+        [b'{"symbol":"A","ts":%b,"volume":1}' % ts for ts in (b"1700000000", b"2e9")]
+    )
+    zeros = np.zeros(len(values), np.int64)
+    events, _ = Decoder("volume").decode(Records(values, values, zeros, zeros))
     encode_events(events)
 
 
