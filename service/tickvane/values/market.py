@@ -82,7 +82,8 @@ class Period(BaseModel):
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
-        if self.end and self.end.toordinal() < self.start.toordinal():
+        end = self.end or self.start
+        if end.isoformat() < self.start.isoformat()[: len(end.isoformat())]:
             raise ValueError("end is before start")
         return self
 

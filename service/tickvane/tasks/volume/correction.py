@@ -31,7 +31,7 @@ SCORE = np.dtype(
         ("stretch", "f8"),
         ("published", "f8", (3,)),  # volume, lower, upper
         ("band_ts", "i8"),
-        ("band", "f8", (4,)),  # the last bar scored: its volume, then `published`
+        ("band", "f8", (5,)),  # the last bar scored: its volume, `published`, and the usual
         ("bounds", *BOUNDS),
         ("terms", "f4", (_TERMS,)),
         ("weights", "f8", (_TERMS,)),
@@ -60,7 +60,7 @@ def _learn(score: Any, tally: Any, volume: float) -> None:
     step = _STEP * min(max(2.0 * error, -1.0), 1.0) / math.sqrt(power)
     for i in range(_TERMS):
         score["weights"][i] = _FADE * score["weights"][i] + step * score["terms"][i] / 4.0
-    score["band_ts"], score["band"][0] = score["ts"], volume
+    score["band_ts"], score["band"][0], score["band"][4] = score["ts"], volume, sample["usual"]
     for i in range(3):
         score["band"][i + 1] = published[i]
     size = max(sample["mean"], volume / 100.0) + sample["offset"]

@@ -51,7 +51,7 @@ def fits(clock: Any, setting: int, length: float) -> bool:
 
 
 @kernel
-def _increment(clock: Any, total: float) -> float:
+def increment(clock: Any, total: float) -> float:
     """A total that falls below half is a new session only once the next quote agrees."""
     amount = 0.0
     if total >= clock["total"]:
@@ -69,7 +69,7 @@ def _increment(clock: Any, total: float) -> float:
 def _add(clock: Any, days: Rows, ts: int, amount: float, length: float) -> bool:
     """Add to the open bar that holds `ts`, or that has just ended a session. False if shut."""
     if length == RUNNING_TOTAL and clock["counting"]:
-        amount = _increment(clock, amount)
+        amount = increment(clock, amount)
     elif length == RUNNING_TOTAL:
         # What the total grew by while the feed was away belongs to no one bar.
         clock["partial"] = ts - clock["start"] > (clock["end"] - clock["start"]) // 4
@@ -195,7 +195,7 @@ def take_records(
             and not math.isnan(clock["sums"][0])
         ):
             # Nearly every record ends here: it only adds to a bar that has begun.
-            clock["sums"][0] += _increment(clock, amount) if length == RUNNING_TOTAL else amount
+            clock["sums"][0] += increment(clock, amount) if length == RUNNING_TOTAL else amount
             clock["seen"] = max(clock["seen"], ts)
             if ts // MINUTE_MS != marked:
                 marked = ts // MINUTE_MS

@@ -24,6 +24,8 @@ OFFSET_SHARE = 0.03
 MIN_OFFSET = 1e-9
 """Logarithms are taken of a volume plus this share of the symbol's mean, so zeros are ordinary."""
 UNUSUAL = HOLIDAY | MAKE_UP | SPECIAL | BEFORE_HOLIDAY | AFTER_HOLIDAY
+LIKE_ENOUGH = 1e-4
+"""A day with more like weight than this is of today's sort."""
 
 _LIKE_FADE = 0.5 ** (np.arange(MAX_DAYS + 1) / 12)
 _TWIN_FADE = 0.5 ** (np.arange(MAX_DAYS + 1) / 35)

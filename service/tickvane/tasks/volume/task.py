@@ -31,7 +31,7 @@ from tickvane.values.manifest import ModelSpec
 from tickvane.values.market import MINUTE_MS, Market, duration_ms
 from tickvane.values.options import EngineOptions
 
-_BUSY, _PLANS_DUE, _STALE = "volume.busy", "volume.plans_due", "volume.stale"
+_BUSY, _PLANS_DUE = "volume.busy", "volume.plans_due"
 _VALUES = ("volume", "lower", "upper")
 _log = logging.getLogger(__name__)
 
@@ -109,7 +109,6 @@ class VolumeTask(Task):
             self.tally["unusable"] += refused
             _log.warning("%d bars of history fit no open bar of their symbol", refused)
         # A window is rebuilt when next needed, or now if that adds little to this call.
-        self.state.notes[_STALE] = True
         self._rebuild(seeded[counts >= 4 * WINDOW])
 
     def forget_model(self) -> None:
@@ -140,7 +139,7 @@ class VolumeTask(Task):
         bar_ms = int(clock["bar"]) * MINUTE_MS
         if not score["band_ts"] or clock["closed"] - score["band_ts"] >= 2 * bar_ms:
             return None
-        return views.Band(int(score["band_ts"]), bar_ms, *score["band"].tolist())
+        return views.Band(int(score["band_ts"]), bar_ms, *score["band"].clip(0).tolist())
 
     def today(self, slot: int) -> views.Today | None:
         """None for a symbol that has had no volume. Changes nothing."""
@@ -181,8 +180,7 @@ class VolumeTask(Task):
 
     def _forecast(self, steps: Rows) -> list[Forecasts]:
         notes, made = self.state.notes, []
-        if notes.get(_STALE):
-            self._rebuild(steps["slot"])
+        self._rebuild(steps["slot"])
         while len(steps):
             bars = NextBars(self._store, steps)
             if not len(bars.steps):
@@ -206,9 +204,10 @@ class VolumeTask(Task):
     def _rebuild(self, slots: I64) -> None:
         """Refill from history the windows of any of these symbols that were seeded since."""
         trails = self._store.trails.rows[0]
-        stale = np.unique(slots[trails["stale"][slots]])
+        stale = slots[trails["stale"][slots]]
         if not len(stale):
             return
+        stale = np.unique(stale)
         due = trails["plan_day"][stale]
         steps = rebuilding_steps(self._store, stale)
         while len(steps):

@@ -25,6 +25,8 @@ class Band:
     forecast: float
     lower: float
     upper: float
+    usual: float
+    """What the profile alone expects, or NaN. Unlike the forecast, it stays up in an outage."""
 
 
 @dataclass(frozen=True)

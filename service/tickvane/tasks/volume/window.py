@@ -22,7 +22,14 @@ from tickvane.tasks.volume.history import (
     read_days,
     store,
 )
-from tickvane.tasks.volume.profile import MIN_OFFSET, OFFSET_SHARE, UNUSUAL, usual, weigh_days
+from tickvane.tasks.volume.profile import (
+    LIKE_ENOUGH,
+    MIN_OFFSET,
+    OFFSET_SHARE,
+    UNUSUAL,
+    usual,
+    weigh_days,
+)
 from tickvane.values.arrays import F32, I64, Mask, Rows, kernel
 from tickvane.values.calendars import HOLIDAY, REST
 from tickvane.values.market import DAY_MINUTES
@@ -81,7 +88,7 @@ TRAIL = np.dtype(
     ],
     align=True,
 )
-SAMPLE = np.dtype([(name, "f8") for name in ("base", "offset", "unit", "last", "mean")])
+SAMPLE = np.dtype([(name, "f8") for name in ("base", "offset", "unit", "last", "mean", "usual")])
 """What turns an output into a volume, `exp(base + unit * output) - offset`. No forecast: unit 0."""
 
 
@@ -121,7 +128,7 @@ def _aim(
     latest = math.nan
     for lag in range(lags - 1, -1, -1):
         roots[lag] = ROOTS[codes[lag, _MATCHED]]
-        latest = roots[lag] ** 2 if like[lag] > 1e-3 and roots[lag] >= 0 else latest
+        latest = roots[lag] ** 2 if like[lag] > LIKE_ENOUGH and roots[lag] >= 0 else latest
     like_mean, like_spread, like_days = usual(roots, like, work)
     twin_mean, twin_spread, twin_days = usual(roots, twin, work)
     guides, levels, leads = trail["guides"], trail["levels"], trail["leads"]
@@ -219,10 +226,12 @@ def _write(trail: Any, sample: Any, features: F32, leads: F32, raw: F32) -> None
     unit, count = _unit(trail), trail["count"]
     sample["base"], sample["offset"], sample["unit"] = trail["base"], trail["offset"], unit
     sample["last"], sample["mean"] = trail["last"], trail["mean"]
+    usual_log = (trail["guides"][0] + trail["guides"][1]) / 2 if trail["profiled"] else math.nan
+    sample["usual"] = math.exp(usual_log) - trail["offset"]
     gain, limit, ring = np.float32(1.0 / unit), np.float32(_MAX_UNITS), trail["ring"]
     for i in range(_LEAD_COUNT):
         leads[i] = min(max(trail["leads"][i] * gain, -limit), limit)
-    place = count % WINDOW
+    place, gain, limit = count % WINDOW, np.float32(gain / 3), np.float32(2)
     for i in range(WINDOW):
         features[i, 0] = min(max(ring[place, 0] * gain, -limit), limit)
         features[i, 1] = min(max(ring[place, 1] * gain, -limit), limit)

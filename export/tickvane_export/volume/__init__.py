@@ -1,0 +1,1 @@
+"""Training and judging volume models."""

@@ -1,0 +1,90 @@
+"""The volume task's networks, and its part of the report."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+from torch import nn
+
+from tickvane.tasks.volume.spec import COLUMNS, PLAN_HEAD, volume_spec
+from tickvane.values.arrays import F64
+from tickvane.values.manifest import MAIN, ModelSpec
+from tickvane_export.recipe import Network, Objective, Recipe, Schedule, Section, parse_settings
+from tickvane_export.samples import Dataset, Samples
+from tickvane_export.study import Study
+from tickvane_export.volume import objectives
+from tickvane_export.volume.networks import GatedLstm, GatedPlan, LstmWp
+
+
+class _NoSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+def _gated(head: str, samples: Samples) -> nn.Module:
+    return GatedPlan() if head == PLAN_HEAD else GatedLstm()
+
+
+GATED = Network(
+    volume_spec(),
+    _gated,
+    Schedule(epochs=6, min_steps=1000, max_steps=3000, learning_rate=6e-3, weight_decay=0.05),
+    {PLAN_HEAD: Schedule(epochs=3, min_steps=500, max_steps=1500, learning_rate=1e-2)},
+)
+LSTM_WP = Network(
+    volume_spec(("paper",), unit="volume"),
+    lambda head, samples: LstmWp(samples),
+    Schedule(epochs=5, max_steps=1500, batch_size=64, learning_rate=2e-3),
+)
+
+
+class VolumeRecipe(Recipe):
+    default = "gated-lstm"
+
+    def __init__(self, settings: Mapping[str, str], data: Dataset | None) -> None:
+        super().__init__(settings, data)
+        parse_settings(_NoSettings, settings)
+
+    def networks(self) -> Mapping[str, Network]:
+        return {self.default: GATED, "lstm-wp": LSTM_WP}
+
+    def objectives(self, spec: ModelSpec) -> Mapping[str, Objective]:
+        next_bar = objectives.NextVolume() if spec.unit == "volume" else objectives.NextBar()
+        return {MAIN: next_bar, PLAN_HEAD: objectives.Plan()}
+
+    def features(self, spec: ModelSpec) -> dict[str, tuple[str, ...]]:
+        return {name: COLUMNS[name] for names in spec.inputs.values() for name in names}
+
+    def sections(self, study: Study) -> list[Section]:
+        """Every network as it would be served, so a recursive plan is scored like any other."""
+        names = [name for name in study.models if study.entries[MAIN][name].kind != "baseline"]
+        served = {name: study.served(name) for name in names}
+        titles = {MAIN: ("Next bar: MAE by day type", 1), PLAN_HEAD: ("Plan: RMSE by day type", 2)}
+        return [
+            Section(title, table=_by_day_type({n: s[head] for n, s in served.items()}, power))
+            for head, (title, power) in titles.items()
+            if all(len(heads.get(head, ())) for heads in served.values())
+        ]
+
+
+def _by_day_type(served: Mapping[str, Samples], power: int) -> list[dict[str, str | float | None]]:
+    first = next(iter(served.values()))
+    forecasts = {
+        **{name: (samples, samples["forecast"]) for name, samples in served.items()},
+        objectives.WEIGHTED_AVERAGE: (first, objectives.weighted_average(first)),
+        "profile": (first, objectives.profile(first)),
+    }
+
+    def error(samples: Samples, forecast: F64, day_type: str) -> float:
+        chosen = (objectives.day_types(samples) == day_type) | (day_type == "all")
+        missed = np.abs(forecast - samples["actual"])[chosen]
+        return float(np.mean(missed**power) ** (1 / power))
+
+    types = objectives.day_types(first)
+    return [
+        {
+            "day type": day_type,
+            "days": len(np.unique(first.day[(types == day_type) | (day_type == "all")])),
+            **{name: error(*forecast, day_type) for name, forecast in forecasts.items()},
+        }
+        for day_type in ["all", *np.unique(types).tolist()]
+    ]

@@ -1,0 +1,72 @@
+"""Made-up traffic of many kinds, which widens what the starter has seen.
+
+Three real series cannot teach a network about sparse counts, nightly jobs or holidays that empty
+an office. These series differ at random in all of that, and in how their level wanders.
+"""
+
+import numpy as np
+from scipy.signal import lfilter
+
+from tickvane.values import calendars
+from tickvane.values.arrays import F64
+from tickvane.values.events import Events
+from tickvane.values.market import DAY_MINUTES, MINUTE_MS, VolumeSettings
+from tickvane.values.options import EngineOptions
+from tickvane_export.samples import Dataset
+
+_BARS_AND_DAYS = ((1, 12), (5, 36), (15, 70), (30, 120), (30, 120), (60, 150))
+_FIRST_DAY = calendars.EPOCH_DAY + 17_000
+
+
+def _wander(random: np.random.Generator, count: int, memory: float, size: float) -> F64:
+    """Noise of this size that forgets over `memory` steps."""
+    keep = np.exp(-1 / memory)
+    shocks = random.standard_t(5, count) * size * np.sqrt((1 - keep**2) * 0.6)
+    return np.asarray(lfilter([1.0], [1.0, -keep], shocks))
+
+
+def _curve(random: np.random.Generator, per_day: int, size: float) -> F64:
+    """The log of a smooth daily shape."""
+    waves = np.arange(1, 9)[:, None]
+    angles = 2 * np.pi * (waves * np.arange(per_day) / per_day + random.random(waves.shape))
+    return np.asarray(size * (random.normal(size=waves.shape) * np.sin(angles) / waves**1.3).sum(0))
+
+
+def _seasons(random: np.random.Generator, kinds: F64, weekdays: F64, per_day: int) -> F64:
+    """`[day, bar]`: the log of the expected volume, around zero."""
+    shape = _curve(random, per_day, random.uniform(0.2, 0.8))
+    if random.random() < 0.4:
+        shape += (random.random(per_day) < 0.03) * random.exponential(0.6, per_day)
+    rest = _curve(random, per_day, random.uniform(0, 0.4)) + random.uniform(-1.2, 0.2)
+    apart = random.choice([0, 0.03, 0.1])
+    own = np.stack([_curve(random, per_day, apart) + random.normal(0, apart) for _ in range(7)])
+    resting, holiday = kinds & calendars.REST > 0, kinds & calendars.HOLIDAY > 0
+    restfulness = np.where(holiday, random.uniform(0.6, 1.1, len(kinds)), resting)
+    return np.asarray(shape + restfulness[:, None] * rest + own[np.where(holiday, 6, weekdays)])
+
+
+def simulated(seed: int) -> Dataset:
+    random = np.random.default_rng(seed)
+    bar, day_count = _BARS_AND_DAYS[seed % len(_BARS_AND_DAYS)]
+    settings = VolumeSettings(calendar="CN" if seed % 5 == 0 else "US")
+    days = _FIRST_DAY + random.integers(1000) + np.arange(day_count)
+    table = calendars.calendar_tables((settings.market(),), ())[0][days]
+    per_day = DAY_MINUTES // bar
+    count = day_count * per_day
+
+    def size(most: float) -> float:
+        return float(most * random.random() ** 2)
+
+    logs = _seasons(random, table["kind"], calendars.weekday(days), per_day)
+    logs += _wander(random, day_count, random.uniform(0.3, 10), size(0.2))[:, None]
+    logs = logs.ravel() + _wander(random, count, per_day * random.uniform(1, 20), size(0.4))
+    logs += _wander(random, count, random.uniform(20, 400) / bar, size(0.3))
+    logs += _wander(random, count, random.uniform(0.1, 3), size(0.25))
+    for start in random.integers(count, size=random.poisson(day_count / 15)):
+        logs[start : start + 1 + int(random.exponential(60 / bar))] += random.choice([-9, -1, 1.2])
+    rate = np.exp(random.uniform(np.log(0.3), np.log(3000))) * bar
+    volume = random.poisson(rate * np.exp(logs)).astype(np.float64)
+    ts = table["start"][0] + np.arange(count) * bar * MINUTE_MS
+    columns = {"volume": volume, "bar_ms": np.full(count, float(bar * MINUTE_MS))}
+    events = Events("volume", ["simulated"] * count, ts, columns)
+    return Dataset(events, EngineOptions(volume=settings), name=f"simulated {seed}")

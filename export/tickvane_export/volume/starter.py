@@ -1,0 +1,95 @@
+"""Rebuilds the volume starter from the three public series, their test days left out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from tickvane.adapters.bundle import Bundle, write_bundle
+from tickvane.adapters.files import read_events
+from tickvane.values.events import Events
+from tickvane.values.market import MINUTE_MS, VolumeSettings
+from tickvane.values.options import EngineOptions
+from tickvane_export import splits
+from tickvane_export.collect import collect
+from tickvane_export.graphs import bundling
+from tickvane_export.recipe import Schedule
+from tickvane_export.samples import Dataset, Samples
+from tickvane_export.trainer import fit
+from tickvane_export.volume.recipe import GATED, VolumeRecipe
+from tickvane_export.volume.simulated import simulated
+
+SERIES = {
+    "sse": ("volume-sse-1min.parquet", "XSHG", datetime(2018, 4, 17)),
+    "nasa": ("volume-nasa-1min.parquet", "US", datetime(1995, 8, 21)),
+    "taxi": ("volume-taxi-30min.parquet", "US", datetime(2014, 12, 20)),
+}
+"""Each file, its calendar and its first test day."""
+_LONGER_BARS = {1: (5, 30), 30: (60,)}
+_SIMULATED = 36
+_ROWS = 600_000
+_SIMULATED_SHARE = 0.3
+_NETWORK = replace(
+    GATED,
+    schedule=Schedule(epochs=4, learning_rate=6e-3, weight_decay=0.05),
+    head_schedules={"plan": Schedule(epochs=2, learning_rate=1e-2, weight_decay=0.05)},
+)
+
+
+def read_series(folder: Path, name: str) -> Dataset:
+    file, calendar, until = SERIES[name]
+    loaded = read_events([folder / file], "volume")
+    options = EngineOptions(volume=VolumeSettings(tz=loaded.tz, calendar=calendar))
+    return Dataset(loaded.events, options, loaded.tz or "UTC", until, name)
+
+
+def _summed(events: Events, minutes: int) -> Events:
+    """The same series in longer bars; those with a part missing are left out."""
+    length = minutes * MINUTE_MS
+    bars = (
+        pl.DataFrame({"ts": events.ts // length * length, **events.columns})
+        .group_by("ts", maintain_order=True)
+        .sum()
+        .filter(pl.col("bar_ms") == length)
+    )
+    columns = {name: bars[name].to_numpy(writable=True) for name in events.columns}
+    return Events(
+        "volume", events.symbols[: len(bars)], bars["ts"].to_numpy(writable=True), columns
+    )
+
+
+def _training_days(data: Dataset) -> list[Dataset]:
+    """The series before its test days, at its own bar length and at longer ones."""
+    events = data.events[: int(np.searchsorted(data.events.ts, splits.until_ms(data) or 0))]
+    longer = _LONGER_BARS[int(events.columns["bar_ms"][0]) // MINUTE_MS]
+    return [replace(data, events=e) for e in (events, *(_summed(events, m) for m in longer))]
+
+
+def _balanced(samples: Samples, shares: Sequence[float]) -> Samples:
+    """A draw in which each dataset has its share, whatever its length."""
+    chances = (np.array(shares) / np.bincount(samples.source))[samples.source]
+    drawn = np.random.default_rng(0).choice(len(samples), _ROWS, p=chances / chances.sum())
+    return samples.take(np.sort(drawn))
+
+
+def train_starter(series: Sequence[Dataset]) -> Bundle:
+    """Every series counts alike. The schedule is fixed, so no days are kept back for stopping."""
+    datasets = [simulated(seed) for seed in range(_SIMULATED)]
+    shares = [_SIMULATED_SHARE / _SIMULATED] * _SIMULATED
+    for data in series:
+        own, *longer = _training_days(data)
+        datasets += [own, *longer]
+        share = (1 - _SIMULATED_SHARE) / len(series)
+        shares += [0.7 * share] + [0.3 * share / len(longer)] * len(longer)
+    recipe, spec, trained = VolumeRecipe({}, None), _NETWORK.spec, {}
+    for head, samples in collect(spec, datasets).items():
+        train, objective = _balanced(samples, shares), recipe.objectives(spec)[head]
+        trained[head] = fit(_NETWORK, head, objective, train, train, title=head).module, train
+    return bundling.bundle_modules("volume-starter", spec, trained, recipe.features(spec))
+
+
+def rebuild(data: Path, out: Path) -> None:
+    write_bundle(train_starter([read_series(data, name) for name in SERIES]), out)
