@@ -128,6 +128,7 @@ REFUSED = {
     "ts,bid,ask\n45376.5,1,2\n": "--serial-dates",
     "ts;bid;ask\n2024-03-25;1,234;1,235\n": "'1,234'.*--decimal",
     "when,bidp,askp\n2024-03-25,1,2\n": "'when', 'bidp', 'askp'.*--map ts=COLUMN,bid=bidp,ask=askp",
+    CLEAN.replace("NA", '"NA'): "quotation mark",
     "ts,Bid,BID,ask\n2024-03-25,1,1,2\n": "could be 'Bid' or 'BID'",
     "合约代码,更新时间,最新价,买价一,卖价一\nTF1,40:48.5,1,1,2\n".encode(
         "gbk"
@@ -184,6 +185,13 @@ def test_a_broken_json_line_costs_only_itself(load):
     assert loaded.summary.set_aside == {"not a JSON object": 3}
 
 
+def test_a_json_value_of_an_odd_type_costs_only_its_row(load):
+    odd = {"symbol": "A", "ts": "2024-03-25", "bid": True, "ask": 1, "note": {"a": 1}}
+    loaded = load("\n".join([*JSON_LINES, json.dumps(odd)]).replace("300}", '300, "note": 7}'))
+    assert rows(loaded) == ROWS
+    assert loaded.summary.set_aside == {"bid is not a number": 1}
+
+
 def test_nested_paths_and_lists(load):
     record = {"at": {"ms": START}, "book": {"bids": [["1.5", "3"]], "asks": [["1.75", "4"]]}}
     paths = {"ts": "at.ms", "bid": "book.bids.0.0", "bid_size": "Book.Bids.0.1"}
@@ -220,6 +228,17 @@ def test_a_folder_is_one_stream_in_stable_time_order(tmp_path):
         ("BRK.B", 1),
         ("AAA", 4),
     ]
+
+
+def test_partition_folders_give_symbols_that_are_never_merged(tmp_path):
+    for bid, folder in enumerate(["symbol=000001", "symbol=BTC%2FUSD"], start=1):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "part-0.csv").write_text(f"ts,bid,ask\n{START},{bid},9\n")
+    both = [("000001", START, 1), ("BTC/USD", START, 2)]
+    assert rows(read_events([tmp_path], "quotes"), ["bid"]) == both
+    assert (
+        rows(read_events([tmp_path], "quotes", FeedMapping(symbol="000001")), ["bid"]) == both[:1]
+    )
 
 
 PRESET_RECORDS = {

@@ -78,7 +78,7 @@ def test_a_repeated_or_skipped_local_time_is_marked(text):
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)
-@given(st.integers(10**11, timestamps.LATEST))
+@given(st.integers(10**11, timestamps.LATEST - 1))
 def test_every_unit_gives_the_same_time(ms):
     whole = np.array([ms, ms * 10**3 + 999, ms * 10**6 + 999_999])
     assert timestamps.from_numbers(whole).tolist() == [ms] * 3

@@ -4,23 +4,22 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tickvane.tasks.bars.indicators import WARM_UP
 from tickvane.values.arrays import I64
 from tickvane.values.events import Events
 from tickvane.values.manifest import ModelSpec
 from tickvane.values.market import DAY_MS
 from tickvane.values.names import Output
+from tickvane.values.regroup import rows_by_symbol
 
 
 def explain(
     events: Events, output: Output, spec: ModelSpec, made: Mapping[str, int]
 ) -> dict[str, str]:
     """A sentence for every symbol in `events`. `made` counts the forecasts that each one got."""
-    codes = {symbol: code for code, symbol in enumerate(dict.fromkeys(events.symbols))}
-    coded = np.fromiter(map(codes.__getitem__, events.symbols), np.int64, len(events))
-    groups = np.split(np.argsort(coded, kind="stable"), np.cumsum(np.bincount(coded))[:-1])
     return {
         symbol: _sentence(events, rows, output, spec, made.get(symbol, 0))
-        for symbol, rows in zip(codes, groups, strict=False)
+        for symbol, rows in rows_by_symbol(events).items()
     }
 
 
@@ -35,7 +34,8 @@ def _sentence(events: Events, rows: I64, output: Output, spec: ModelSpec, made: 
     if output == "price":
         cause = _price_cause(events, rows[ticks], spec)
     elif output == "bars":
-        cause = f"the model needs {spec.window} valid bars after its indicators have warmed up"
+        needed = max(WARM_UP, spec.window)
+        cause = f"the model needs {needed} bars with positive prices and a high not below the low"
     else:
         cause = _volume_cause(events, rows, output)
     return f"no forecast: {seen}; {cause}"
@@ -60,15 +60,12 @@ def _price_cause(events: Events, ticks: I64, spec: ModelSpec) -> str:
     long_gaps = int((gaps > spec.gap_ms).sum()) if spec.gap_ms else 0
     if crossed > len(ticks) / 2:
         return "the bid is above the ask in most of them: are the two swapped?"
-    restarts = [
-        count(number, noun)
-        for number, noun in (
-            (one_sided, "empty or one-sided book"),
-            (crossed, "crossed book"),
-            (long_gaps, f"{_span(spec.gap_ms)}+ gap"),
-        )
-        if number
-    ]
+    causes = (
+        (one_sided, count(one_sided, "empty or one-sided book")),
+        (crossed, count(crossed, "crossed book")),
+        (long_gaps, f"{count(long_gaps, 'gap')} over {_span(spec.gap_ms)}"),
+    )
+    restarts = [text for number, text in causes if number]
     needs = f"the model needs {spec.window} ticks in a row"
     return (
         f"{needs}, and the window was restarted by {' and '.join(restarts)}" if restarts else needs
@@ -79,9 +76,8 @@ def _volume_cause(events: Events, rows: I64, output: Output) -> str:
     if events.stream == "quotes" and np.isnan(events.columns["cum_volume"][rows]).all():
         return "its quotes carry no cum_volume"
     if output == "plan":
-        short = np.ptp(events.ts[rows]) < 2 * DAY_MS
-        return "a day is planned at 00:05 local time, " + (
-            "once there is an earlier day to learn from" if short else "if the calendar has it open"
+        return (
+            "an open day is planned at 00:05 local time, given bars from before noon the day before"
         )
     return "a forecast follows each bar that ends while the calendar is open, and none did"
 

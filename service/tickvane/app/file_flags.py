@@ -111,7 +111,9 @@ def load_input(args: argparse.Namespace, task: Output) -> Input:
     # Times kept in UTC say nothing of local time, so an exchange's zone comes before it.
     tz = mapping.zone or (None if loaded.tz == "UTC" else loaded.tz) or dialect.zone or loaded.tz
     volume = volume.model_copy(update={"tz": tz, "bar": bar})
-    return Input(loaded.events, loaded.summary, EngineOptions(volume=volume), tz)
+    # One engine takes the whole file, where a service has one for each partition.
+    room = max(EngineOptions().max_symbols, len(set(loaded.events.symbols)))
+    return Input(loaded.events, loaded.summary, EngineOptions(volume=volume, max_symbols=room), tz)
 
 
 def _pairs(flag: str, example: str, texts: list[str] | None) -> list[tuple[str, str]]:

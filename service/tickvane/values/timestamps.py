@@ -54,7 +54,7 @@ def from_number(value: float, per_second: int) -> int:
         if size < 1e8:
             return NO_UNIT
         per_second = 1 if size < 1e11 else 10**3 if size < 1e14 else 10**6 if size < 1e17 else 10**9
-    if not EARLIEST <= float(value) * 1000 / per_second <= LATEST:
+    if not EARLIEST <= float(value) * 1000 / per_second < LATEST + 1:
         return OUT_OF_RANGE
     whole = int(value)
     if per_second > 1:

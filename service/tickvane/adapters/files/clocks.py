@@ -56,7 +56,7 @@ def read_times(
 
 def as_text(parts: list[pl.Series]) -> pl.Series:
     """The columns of a time joined as one text."""
-    texts = []
+    texts: list[pl.Series] = []
     for part in parts:
         if isinstance(part.dtype, pl.Datetime) and len(parts) > 1:
             part = part.dt.time() if texts else part.dt.date()
@@ -80,8 +80,8 @@ def advice(mark: int, text: str) -> str:
     return {
         timestamps.NO_DATE: "The date is missing: give it with --date YYYY-MM-DD, or join a date "
         "column with --map ts=DATE+TIME",
-        timestamps.NO_UNIT: "Add --serial-dates for a spreadsheet's day numbers, or --ts-unit for an "
-        "epoch time, or name another column with --map ts=COLUMN",
+        timestamps.NO_UNIT: "Add --serial-dates for a spreadsheet's day numbers, or --ts-unit "
+        "for an epoch time, or name another column with --map ts=COLUMN",
     }.get(mark, "Check the column, or name another with --map ts=COLUMN")
 
 

@@ -5,6 +5,7 @@ import re
 import shlex
 import unicodedata
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from tickvane.values.errors import TickvaneError
 from tickvane.values.mapping import COUNT, KEY, TIME, FeedMapping, Source
@@ -84,10 +85,18 @@ def find(name: str, columns: Sequence[str]) -> str | None:
     """The column called `name`, in any letter case unless case is all that tells names apart."""
     if name in columns:
         return name
-    alike = [column for column in columns if plain(column) == plain(name)]
+    alike = _by_plain_name(tuple(columns)).get(plain(name), [])
     if len(alike) > 1:
         raise TickvaneError(f"{name!r} could be {alike[0]!r} or {alike[1]!r}: pick one with --map")
     return alike[0] if alike else None
+
+
+@lru_cache(maxsize=1)
+def _by_plain_name(columns: tuple[str, ...]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for column in columns:
+        groups.setdefault(plain(column), []).append(column)
+    return groups
 
 
 def date_column(columns: Sequence[str]) -> str | None:

@@ -59,6 +59,8 @@ def read_events(
         raise TickvaneError("some files hold volumes and others running totals: read them apart")
     [(stream, tables)] = parts.items()
     frame = pl.concat(rows.frame for rows in tables)
+    if mapping.symbol:
+        frame = _one_symbol(frame, mapping.symbol, summary)
     if not frame["ts"].is_sorted():
         frame = frame.sort("ts", maintain_order=True)
     bar_ms = None
@@ -75,7 +77,9 @@ def _blaming(name: str) -> Iterator[None]:
     except TickvaneError as error:
         raise TickvaneError(f"{name}: {error}") from error
     except pl.exceptions.PolarsError as error:
-        cause = " ".join(str(error).split())[:200]
+        cause = " ".join(str(error).split())[:120]
+        if cause.startswith(("could not parse", "CSV malformed")):
+            cause = f'a quotation mark (") is not closed, or is inside a cell: {cause}'
         raise TickvaneError(f"{name} cannot be read as a table: {cause}") from error
 
 
@@ -89,8 +93,10 @@ def _held_stream(table: Table, asked: Stream, mapping: FeedMapping, dialect: Dia
     found = columns.locate("quotes", mapping, table.columns)
     if "cum_volume" not in found:
         return asked
+    if "volume" not in columns.locate(asked, mapping, table.columns):
+        return "quotes"
     if not {"bid", "ask"} & set(found):
-        return asked if "volume" in columns.locate(asked, mapping, table.columns) else "quotes"
+        return asked
     trial = _read_table(table, "quotes", "quotes", mapping, dialect, Summary())
     return "quotes" if trial.frame["cum_volume"].is_not_nan().any() else asked
 
@@ -121,6 +127,21 @@ def _is_running_total(frame: pl.DataFrame) -> bool:
     return bool(falls < _STRAY_SHARE * rises)
 
 
+def _one_symbol(frame: pl.DataFrame, symbol: str, summary: Summary) -> pl.DataFrame:
+    """Name a lone symbol, or pick one of several. Several are never merged."""
+    found = frame["symbol"].unique(maintain_order=True)
+    if len(found) == 1:
+        return frame.with_columns(symbol=pl.lit(symbol))
+    if symbol not in found:
+        raise TickvaneError(
+            f"--symbol {symbol!r} is none of the {len(found):,} symbols, such as {found[0]!r}"
+        )
+    kept = frame.filter(symbol=symbol)
+    other = found.filter(found != symbol)[0]
+    summary.leave_out(len(frame) - len(kept), "left out by --symbol", repr(other))
+    return kept
+
+
 def _as_bars(
     frame: pl.DataFrame, longest_ms: int | None, summary: Summary
 ) -> tuple[pl.DataFrame, int | None]:
@@ -144,9 +165,8 @@ def _as_bars(
     summary.note(f"each row is a bar of {bar_ms // MINUTE_MS}m, stamped with its start")
     if repeats.any():
         symbol, ts = frame.filter(repeats).select("symbol", "ts").row(0)
-        reason = "a second bar for the same symbol and time"
-        summary.set_aside[reason] += int(repeats.sum())
-        summary.examples[reason] = f"{symbol!r} at {np.datetime64(ts, 'ms')}Z"
+        example = f"{symbol!r} at {np.datetime64(ts, 'ms')}Z"
+        summary.leave_out(int(repeats.sum()), "a second bar for the same symbol and time", example)
     return frame.filter(~repeats).with_columns(bar_ms=float(bar_ms)), bar_ms
 
 

@@ -47,6 +47,8 @@ class RowReader:
         self._cells = self._load()
         self._kept = np.ones(len(self._cells), np.bool_)
         summary.read += len(self._cells)
+        if table.guessed_encoding:
+            summary.note(f"not UTF-8, so read as {table.guessed_encoding} (see --encoding)")
 
     def read(self, stream: Stream, dialect: Dialect) -> Rows:
         if BROKEN in self._cells.columns:
@@ -96,22 +98,19 @@ class RowReader:
         first = int(chosen.argmax())
         value = "" if shown[first] is None else f", {str(shown[first])[:40]!r}"
         place = f"{self._table.name} row {self._cells[_ROW][first]}"
-        self._summary.examples.setdefault(reason, place + value)
-        self._summary.set_aside[reason] += int(chosen.sum())
+        self._summary.leave_out(int(chosen.sum()), reason, place + value)
         self._kept &= ~chosen
 
     def _symbols(self) -> pl.Series:
         given = self._mapping.symbol
         if "symbol" in self._sources:
             parts = [self._text(name) for name in self._sources["symbol"]]
-            symbols = pl.select(pl.concat_str(parts, separator=" ").str.normalize()).to_series()
-            if given is not None and symbols.drop_nulls().n_unique() > 1:
-                self._set_aside(symbols.ne_missing(given), "left out by --symbol", symbols)
-        elif given is None:
-            given = _stem(self._table.name)
-            self._summary.note("symbol: the file's name, since no column has it (see --symbol)")
-        if given is not None:
-            symbols = pl.repeat(given, len(self._cells), eager=True)
+            joined = pl.concat_str(parts, separator=" ").str.normalize()
+            symbols = pl.select(joined.fill_null(pl.lit(given, pl.String))).to_series()
+        else:
+            symbols = pl.repeat(given or _stem(self._table.name), len(self._cells), eager=True)
+            if not given:
+                self._summary.note("symbol: the file's name, since no column has it (see --symbol)")
         sized = symbols.str.len_chars().is_between(1, MAX_SYMBOL_LENGTH).fill_null(False)
         self._set_aside(~sized, SYMBOL_RULE, symbols)
         return symbols
@@ -129,9 +128,10 @@ class RowReader:
         texts = clocks.as_text(parts)
         if failed[self._kept].all():
             row = int((self._kept & texts.is_not_null().to_numpy()).argmax())
+            text = (texts[row] or "")[:40]
             raise TickvaneError(
-                f"{'+'.join(source)} {str(texts[row])[:40]!r} in row {self._cells[_ROW][row]}: "
-                f"{timestamps.TIME_FAULTS[ts[row]]}. {clocks.advice(ts[row], str(texts[row]))}"
+                f"{'+'.join(source)} {text!r} in row {self._cells[_ROW][row]}: "
+                f"{timestamps.TIME_FAULTS[ts[row]]}. {clocks.advice(ts[row], text)}"
             )
         for mark, reason in timestamps.TIME_FAULTS.items():
             self._set_aside(ts == mark, reason, texts)

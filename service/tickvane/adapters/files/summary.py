@@ -19,6 +19,10 @@ class Summary:
     def used(self) -> int:
         return self.read - self.set_aside.total()
 
+    def leave_out(self, rows: int, reason: str, example: str) -> None:
+        self.set_aside[reason] += rows
+        self.examples.setdefault(reason, example)
+
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)

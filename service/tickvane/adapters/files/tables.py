@@ -10,10 +10,11 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path, PurePath
 from typing import Literal
+from urllib.parse import unquote
 
 import charset_normalizer
 import cramjam
@@ -69,6 +70,7 @@ class Table:
     separator: str | None = None
     first_row: int = 1
     """The number that an editor or spreadsheet shows for the first row."""
+    guessed_encoding: str | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -90,21 +92,34 @@ def list_files(paths: Sequence[Path]) -> list[Path]:
 
 
 def open_tables(path: Path, known: Callable[[str], bool], dialect: Dialect) -> Iterator[Table]:
-    """The tables in a file, whatever its name. `known` tells a column's name from other text."""
+    """The tables in a file, whatever its name. `known` tells a column's name from other text.
+
+    A folder named `key=value`, as in a partitioned data set, adds a column.
+    """
+    folders = (part.split("=", 1) for part in path.parent.parts if "=" in part)
+    partitions = {key: unquote(value) for key, value in folders}
     for name, data in _members(path.name, path.read_bytes()):
-        if data.startswith(b"PAR1"):
-            yield Table(name, _flat(pl.scan_parquet(data)))
-            continue
-        text = _utf8(data, dialect.encoding)
-        opening = text[:_HEAD_BYTES].lstrip()
-        if not opening:
-            raise TickvaneError("the file is empty")
-        if re.match(rb"\[\s*\{", opening):
-            yield Table(name, _flat(pl.read_json(text, infer_schema_length=None).lazy()))
-        elif re.match(rb'(?:.*\n){0,3}\s*\{\s*"', opening):
-            yield _json_lines(name, text)
-        else:
-            yield _delimited(name, text, known)
+        table = _table(name, data, known, dialect)
+        absent = {key: pl.lit(v) for key, v in partitions.items() if key not in table.columns}
+        yield replace(table, rows=table.rows.with_columns(**absent))
+
+
+def _table(name: str, data: bytes, known: Callable[[str], bool], dialect: Dialect) -> Table:
+    if data.startswith(b"PAR1"):
+        return Table(name, _flat(pl.scan_parquet(data)))
+    text, guessed = _utf8(data, dialect.encoding)
+    return replace(_text_table(name, text, known), guessed_encoding=guessed)
+
+
+def _text_table(name: str, text: bytes, known: Callable[[str], bool]) -> Table:
+    opening = text[:_HEAD_BYTES].lstrip()
+    if not opening:
+        raise TickvaneError("the file is empty")
+    if re.match(rb"\[\s*\{", opening):
+        return Table(name, _flat(pl.read_json(text, infer_schema_length=None).lazy()))
+    if re.match(rb'(?:.*\n){0,3}\s*\{\s*"', opening):
+        return _json_lines(name, text)
+    return _delimited(name, text, known)
 
 
 def _is_data(path: PurePath) -> bool:
@@ -128,8 +143,9 @@ def _members(name: str, data: bytes) -> Iterator[tuple[str, bytes]]:
         raise TickvaneError(f"the file cannot be unpacked: {error}") from error
 
 
-def _utf8(data: bytes, encoding: str | None) -> bytes:
-    """The text with no byte-order mark, and with line ends that polars knows."""
+def _utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
+    """The text with plain line ends and no byte-order mark, and its encoding if that is a guess."""
+    guessed = None
     try:
         text = data.decode(encoding or "utf-8")
     except (UnicodeError, LookupError) as error:
@@ -137,13 +153,14 @@ def _utf8(data: bytes, encoding: str | None) -> bytes:
         guess = charset_normalizer.from_bytes(data, cp_isolation=_LEGACY_ENCODINGS).best()
         if encoding or guess is None:
             raise TickvaneError(f"not Parquet, nor text ({error}): see --encoding") from error
-        text = str(guess)
-    return text.removeprefix("\ufeff").encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        text, guessed = str(guess), guess.encoding
+    lines = text.removeprefix("\ufeff").encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return lines, guessed
 
 
 def _json_lines(name: str, text: bytes) -> Table:
-    """One bad line fails polars' reader, so only then is each line checked."""
-    with suppress(pl.exceptions.ComputeError):
+    """One bad line or odd type fails polars' reader, so only then is each line checked."""
+    with suppress(pl.exceptions.PolarsError):
         return Table(name, _flat(pl.read_ndjson(text, infer_schema_length=None).lazy()))
     line = pl.col("line").str.strip_chars(" \t,")
     whole = line.str.starts_with("{") & line.str.json_path_match("$").is_not_null()
@@ -152,8 +169,17 @@ def _json_lines(name: str, text: bytes) -> Table:
         pl.when(~whole & (line != "")).then(line).alias(BROKEN),
     )
     objects = lines["json"].str.join("\n").item().encode()
-    rows = _flat(pl.read_ndjson(objects, infer_schema_length=None).lazy())
+    found = pl.scan_ndjson(objects, infer_schema_length=None).collect_schema()
+    schema = {name: _as_text(kind) for name, kind in found.items()}
+    rows = _flat(pl.read_ndjson(objects, schema=schema, ignore_errors=True).lazy())
     return Table(name, rows.with_columns(lines[BROKEN]))
+
+
+def _as_text(kind: object) -> pl.DataType:
+    """The same nesting with text at its leaves, where a value of any type fits."""
+    if isinstance(kind, pl.Struct):
+        return pl.Struct({field.name: _as_text(field.dtype) for field in kind.fields})
+    return pl.List(_as_text(kind.inner)) if isinstance(kind, pl.List) else pl.String()
 
 
 def _flat(rows: pl.LazyFrame) -> pl.LazyFrame:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from tickvane.adapters.files.tables import list_files
@@ -27,9 +28,10 @@ def check_destination(path: Path, inputs: Sequence[Path]) -> None:
 
 
 def write_forecasts(path: Path, output: Output, batches: Iterable[Forecasts]) -> dict[str, int]:
-    """Write the batches of kind `output`, and return how many rows each symbol has."""
-    frames = [_frame(batch) for batch in batches if batch.output == output]
-    table = pl.concat(frames) if frames else _empty(output)
+    """Write one model's batches of kind `output`, and return how many rows each symbol has."""
+    chosen = [batch for batch in batches if batch.output == output]
+    table = _table(chosen) if chosen else _empty(output)
+    del chosen
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
@@ -40,10 +42,16 @@ def write_forecasts(path: Path, output: Output, batches: Iterable[Forecasts]) ->
     return dict(table["symbol"].value_counts().rows())
 
 
-def _frame(batch: Forecasts) -> pl.DataFrame:
-    symbols = pl.Series(batch.symbols, dtype=pl.String)
-    frame = pl.DataFrame({"symbol": symbols, "ts": batch.ts, **batch.columns})
-    return frame.with_columns(model=pl.lit(batch.model))
+def _table(batches: list[Forecasts]) -> pl.DataFrame:
+    """Built a column at a time, since each call into polars costs as much as a small batch."""
+    symbols = [symbol for batch in batches for symbol in batch.symbols]
+    numbers = {
+        name: np.concatenate([batch.columns[name] for batch in batches])
+        for name in batches[0].columns
+    }
+    ts = np.concatenate([batch.ts for batch in batches])
+    frame = pl.DataFrame({"symbol": pl.Series(symbols, dtype=pl.String), "ts": ts, **numbers})
+    return frame.with_columns(model=pl.lit(batches[0].model))
 
 
 def _empty(output: Output) -> pl.DataFrame:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tickvane.app.file_flags import add_file_flags, load_input
+from tickvane.app.terminal import harmless
 from tickvane.values.names import OUTPUT_TASK, Output
 
 if TYPE_CHECKING:
@@ -41,13 +42,13 @@ def run(args: argparse.Namespace) -> None:
     engine = Engine({task: Lineup(model)}, options)
     made = write_forecasts(args.out, args.task, run_through(engine, given.events))
     lines = [
-        str(given.summary),
+        *str(given.summary).split("\n"),
         *_engine_lines(engine.take_tallies()[task], args.task),
         *_symbol_lines(given.events, args.task, model.spec, made),
         f"wrote {count(sum(made.values()), 'forecast')} for {count(len(made), 'symbol')} "
         f"to {args.out} (model {model.id})",
     ]
-    print("\n".join(lines), file=sys.stderr)
+    print("\n".join(map(harmless, lines)), file=sys.stderr)
 
 
 def _engine_lines(tally: dict[str, float], output: Output) -> list[str]:
