@@ -47,8 +47,8 @@ def regression(
 
     def arrays(samples: Samples, limit: int) -> tuple[Any, Any, Any]:
         samples = samples.thin(limit)
-        weights = None if weight is None else weight(samples)
-        return samples.predict(table), target(samples).ravel(), weights
+        weights = None if weight is None else np.ascontiguousarray(weight(samples))
+        return samples.predict(table), np.ascontiguousarray(target(samples)).ravel(), weights
 
     def fit(train: Samples, valid: Samples) -> Predictor:
         x, y, weights = arrays(train, rows or _ROWS[kind])

@@ -41,7 +41,8 @@ def write_checkpoint(
         for head, module in modules.items()
         for key, weight in module.state_dict().items()
     }
-    np.savez(folder / CHECKPOINT, **arrays | {_ABOUT: about.model_dump_json()})
+    arrays[_ABOUT] = about.model_dump_json()
+    np.savez(folder / CHECKPOINT, **arrays)
 
 
 def read_checkpoint(path: Path) -> tuple[About, dict[str, dict[str, Tensor]]]:

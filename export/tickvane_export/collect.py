@@ -144,22 +144,14 @@ def _run(model: Model, data: Dataset, recorder: _Recorder) -> list[str]:
 
 
 def _pair(samples: Mapping[str, I64], labels: Mapping[str, I64]) -> tuple[I64, I64]:
-    """The rows of samples that have a label, and those labels' rows.
-
-    Where a symbol has several samples at one time, they pair up in order.
-    """
-
-    def keyed(arrays: Mapping[str, I64], row: str) -> pl.DataFrame:
-        frame = pl.DataFrame({"symbol": arrays["@symbol"], "ts": arrays["@ts"]})
-        frame = frame.with_row_index(row).sort("symbol", "ts", row)
-        run = pl.struct("symbol", "ts").rle_id()
-        position = pl.int_range(pl.len())
-        first = pl.when(run.is_first_distinct()).then(position).forward_fill()
-        return frame.with_columns(repeat=position - first)
-
-    pairs = keyed(samples, "row").join(keyed(labels, "label"), ["symbol", "ts", "repeat"])
-    rows = pairs.sort("row").select("row", "label").to_numpy().astype(np.int64)
-    return rows[:, 0].copy(), rows[:, 1].copy()
+    """The rows of samples that have a label, and those labels' rows."""
+    key = ["@symbol", "@ts"]
+    made, matured = (
+        pl.DataFrame({name: arrays[name] for name in key}).with_row_index(row)
+        for arrays, row in ((samples, "row"), (labels, "label"))
+    )
+    pairs = made.join(matured, key, maintain_order="left")
+    return pairs["row"].to_numpy().astype(np.int64), pairs["label"].to_numpy().astype(np.int64)
 
 
 def _place(values: NDArray[Any], rows: I64) -> NDArray[Any]:

@@ -8,8 +8,7 @@ import numpy as np
 from tickvane.adapters.runtime import OnnxModel
 from tickvane_export import splits
 from tickvane_export.recipe import recipe_for
-from tickvane_export.report.files import write_report
-from tickvane_export.report.summary import summarise
+from tickvane_export.report.files import make_report
 from tickvane_export.samples import Dataset, Samples
 from tickvane_export.study import Study
 
@@ -49,8 +48,4 @@ def evaluate(
     study.add_model(study.name, "model", model, heads)
     for head in heads:
         study.add_baselines(head)
-    sections = recipe.sections(study)
-    report = summarise(study, sections)
-    if out:
-        write_report(report, sections, out)
-    return report
+    return make_report(study, out)

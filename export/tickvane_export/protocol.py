@@ -17,8 +17,8 @@ from tickvane_export import splits
 from tickvane_export.checkpoint import write_checkpoint
 from tickvane_export.graphs import bundling
 from tickvane_export.recipe import Network, Recipe, Schedule, recipe_for
-from tickvane_export.report.files import write_report
-from tickvane_export.report.summary import iso, moment, summarise
+from tickvane_export.report.files import make_report
+from tickvane_export.report.summary import iso, moment
 from tickvane_export.samples import Dataset, Samples
 from tickvane_export.scoring import Errors, skill
 from tickvane_export.study import Kind, Study
@@ -65,9 +65,9 @@ def train(
     network = network or recipe.default
     name = bundling.check_name(name or f"{task}-{network}")
     networks = _chosen_networks(recipe, network, effort)
-    out.mkdir(parents=True, exist_ok=True)
     judged = networks.pop(network)
     study = open_study(recipe, datasets, network, judged.spec, effort.full)
+    out.mkdir(parents=True, exist_ok=True)  # A folder that cannot be made fails before training.
     bundle = _add_network(study, network, "model", judged, effort.seeds, name)
     for other, compared in networks.items():
         _add_network(study, other, "network", compared, effort.seeds, other)
@@ -77,9 +77,7 @@ def train(
         if effort.placebo:
             _add_placebo(study, shorter, head)
     _add_folds(study, shorter, effort.folds)
-    sections = recipe.sections(study)
-    report = summarise(study, sections)
-    write_report(report, sections, out)
+    report = make_report(study, out)
     span = tuple(map(moment, _fitted_span(study)))
     bundle = bundling.amended(bundle, verdict=report["verdict"], data_span=span)
     modules = {head: seeds[network][0] for head, seeds in study.modules.items()}

@@ -90,9 +90,10 @@ def interval(model: Errors, reference: Errors, periods: Periods) -> tuple[float,
     count, blocks = len(periods.starts), periods.blocks
     if blocks < MIN_BLOCKS:
         return math.nan, math.nan
-    firsts = np.random.default_rng(0).integers(count, size=(_RESAMPLES, blocks, 1))
-    drawn = ((firsts + np.arange(periods.block)) % count).reshape(_RESAMPLES, -1)
-    skills = skill_of_totals(*(periods.totals(e)[:, drawn].sum(axis=2) for e in (model, reference)))
+    firsts = np.random.default_rng(0).integers(count, size=(_RESAMPLES, blocks))
+    members = (np.arange(count)[:, None] + np.arange(periods.block)) % count
+    by_block = (periods.totals(errors)[:, members].sum(axis=2) for errors in (model, reference))
+    skills = skill_of_totals(*(totals.take(firsts, axis=1).sum(axis=2) for totals in by_block))
     widened = math.sqrt(blocks / (blocks - 1)) * stats.t.ppf((1 - CONFIDENCE) / 2, blocks - 1)
     tail = stats.norm.cdf(widened)
     low, high = np.quantile(np.nan_to_num(skills), [tail, 1 - tail])

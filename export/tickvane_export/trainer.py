@@ -53,7 +53,7 @@ def as_predictor(module: nn.Module, inputs: Sequence[str]) -> Predictor:
     def predict(batch: Inputs) -> F32:
         module.eval()
         place = next(module.parameters()).device
-        parts = [_tensor(batch[name], place).split(_PREDICTED_ROWS) for name in inputs]
+        parts = [torch.split(_tensor(batch[name], place), _PREDICTED_ROWS) for name in inputs]
         with torch.no_grad():
             return torch.cat([module(*part) for part in zip(*parts, strict=True)]).cpu().numpy()
 

@@ -1,7 +1,6 @@
 """A small toolkit for rewriting an ONNX graph, node by node."""
 
 import copy
-from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
@@ -36,8 +35,8 @@ class Editor:
         self._producers: dict[str, NodeProto] = {}
         self._weights = {weight.name: weight for weight in model.graph.initializer}
 
-    def nodes(self) -> Iterator[NodeProto]:
-        return iter(self._model.graph.node)
+    def nodes(self) -> list[NodeProto]:
+        return list(self._model.graph.node)
 
     def keep(self, node: NodeProto) -> None:
         self._made.append(node)

@@ -13,7 +13,7 @@ import onnx
 from torch import Tensor, nn
 
 from tickvane.adapters import verify
-from tickvane.adapters.sessions import Session
+from tickvane.adapters.sessions import Arrays, Session
 from tickvane.values.errors import TickvaneError
 from tickvane_export.graphs.bundling import as_float32
 from tickvane_export.graphs.convert import PARITY_BATCHES, Examples, call, summarise, to_onnx
@@ -63,7 +63,7 @@ def module_graph(
 
 
 def _try_module(module: nn.Module, examples: Examples, width: int) -> None:
-    def run(arrays: verify.Arrays) -> Any:
+    def run(arrays: Arrays) -> Any:
         try:
             return call(module, dict(zip(examples, arrays, strict=True)), len(arrays[0])).numpy()
         except TickvaneError:

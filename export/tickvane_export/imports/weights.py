@@ -63,7 +63,7 @@ def load_weights(module: nn.Module, weights: Weights, prefix: str = "") -> None:
     module.load_state_dict(found)
 
 
-def _without_shared_prefix(found: Weights, expected: Weights) -> Weights:
+def _without_shared_prefix(found: dict[str, Tensor], expected: Weights) -> dict[str, Tensor]:
     """Lightning, `DataParallel` and `torch.compile` each put a name before every weight's."""
     first = next(iter(expected), "")
     for prefix in (key.removesuffix(first) for key in found if key.endswith(f".{first}")):

@@ -9,14 +9,22 @@ import jinja2
 
 from tickvane_export.recipe import Section
 from tickvane_export.report import plots, text
+from tickvane_export.report.summary import summarise
+from tickvane_export.study import Study
 
 JSON, PAGE = "report.json", "report.html"
 
 
-def write_report(report: Mapping[str, Any], sections: Sequence[Section], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / JSON).write_text(json.dumps(report, indent=2, allow_nan=False) + "\n", "utf-8")
-    (folder / PAGE).write_text(_page(report, sections), "utf-8")
+def make_report(study: Study, folder: Path | None) -> dict[str, Any]:
+    """Return the content of `report.json`, and write both files if given a folder."""
+    with plots.style():
+        sections = study.recipe.sections(study)
+        report = summarise(study, sections)
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / JSON).write_text(json.dumps(report, indent=2) + "\n", "utf-8")
+            (folder / PAGE).write_text(_page(report, sections), "utf-8")
+    return report
 
 
 def _page(report: Mapping[str, Any], sections: Sequence[Section]) -> str:
@@ -27,10 +35,9 @@ def _page(report: Mapping[str, Any], sections: Sequence[Section]) -> str:
         trim_blocks=True,
     )
     templates.filters.update(cell=text.cell, percent=text.percent, check=text.describe_check)
-    with plots.style():
-        images = {
-            name: {title: plots.as_image(plot) for title, plot in plots.head_figures(head).items()}
-            for name, head in report["heads"].items()
-        }
-        figures = [section.figure and plots.as_image(section.figure) for section in sections]
+    images = {
+        name: {title: plots.as_image(plot) for title, plot in plots.head_figures(head).items()}
+        for name, head in report["heads"].items()
+    }
+    figures = [section.figure and plots.as_image(section.figure) for section in sections]
     return templates.get_template("page.html").render(report, images=images, figures=figures)

@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -50,8 +50,9 @@ def as_image(figure: Figure) -> str:
 
 def head_figures(head: Mapping[str, Any]) -> dict[str, Figure]:
     """Each plot of one head, by its title."""
+    plots: list[tuple[str, Callable[[Axes, Any], None], Any]]
     plots = [("Skill by model", _models, head["models"])]
-    plots += [(f"Skill by {title}", _groups, table) for title, table in head["by"].items()]
+    plots += [(f"Skill by {by}", _groups, rows) for by, rows in head["by"].items() if rows[1:]]
     plots += [("Calibration", _calibration, head["calibration"])]
     plots += [("Learning curves", _curves, head["curves"])]
     figures = {}
@@ -74,6 +75,8 @@ def _models(axes: Axes, models: Table) -> None:
     axes.set_yticks(places, [row["name"] for row in models])
     axes.invert_yaxis()
     axes.set_xlim(left=max(axes.get_xlim()[0], -1))
+    axes.axvline(0, color="black", lw=0.8)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
 
 

@@ -18,6 +18,7 @@ from tickvane_export.study import Entry, Run, Study
 from tickvane_export.verdict import best_naive, checks, verdict
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MOST_DAYS = 250
 
 
 def moment(ms: SupportsInt) -> datetime:
@@ -37,6 +38,7 @@ def summarise(study: Study, sections: Sequence[Section]) -> dict[str, Any]:
         "model": study.name,
         "model_id": study.models[study.name].id,
         "spec": study.spec.model_dump(mode="json"),
+        "full": study.full,
         "notes": study.notes,
         "data": [
             {
@@ -130,9 +132,13 @@ def _served(study: Study, head: str) -> list[dict[str, Any]]:
 
 
 def _breakdowns(study: Study, head: str, model: Errors, reference: Errors) -> dict[str, Any]:
+    many_days = len(np.unique(model.samples.day)) > _MOST_DAYS
+    unit, code = ("month", "M") if many_days else ("day", "D")
+
     def groups(samples: Samples) -> dict[str, NDArray[Any]]:
         own = study.objective(head).groups(samples)
-        return {"day": samples.day.astype("datetime64[D]"), "symbol": samples.symbol, **own}
+        dates = samples.day.astype("datetime64[D]").astype(f"datetime64[{code}]")
+        return {unit: dates, "symbol": samples.symbol, **own}
 
     theirs, tables = groups(reference.samples), {}
     for title, labels in groups(model.samples).items():
