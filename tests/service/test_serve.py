@@ -113,7 +113,7 @@ def test_history_reaches_a_symbol_that_is_already_live(rig, tmp_path):
     past = bars[: 21 * day]
     table = {"symbol": past.symbols, "ts": past.ts, "volume": past.columns["volume"]}
     pl.DataFrame(table).write_parquet(tmp_path / "past.parquet")
-    service = rig.start(watch=bars.symbols[:1])
+    service = rig.start()
     rig.feed(bars[21 * day : 22 * day - 2])
     rig.settle("volume")
     before = len(rig.forecasts("volume"))
@@ -123,10 +123,9 @@ def test_history_reaches_a_symbol_that_is_already_live(rig, tmp_path):
     service.expect("learned history")
     assert len(rig.forecasts("volume")) == before
     service.stop()
-    service = rig.start(watch=bars.symbols[:1])
+    service = rig.start()
     rig.feed(bars[22 * day - 2 :])
     rig.settle("volume")
-    wait_for(lambda: service.metric("volume", kind="actual"), "the watched symbol's gauges")
     service.stop()
 
     assert not service.said("learned history")
@@ -137,10 +136,11 @@ def test_history_reaches_a_symbol_that_is_already_live(rig, tmp_path):
 
 
 def test_the_clock_closes_a_quiet_minute_once_across_a_crash(rig):
-    service = rig.start()
+    service = rig.start(watch=["SIM0"])
     minute = int(time.time()) // 60 * 60_000
     rig.feed(market.transactions(1, 70 * 6, start_ms=minute - 70 * 60_000, step_ms=10_000))
     wait_for(lambda: rig.forecasts("volume")["ts"].max() == minute, "the quiet minute to close")
+    wait_for(lambda: service.metric("volume", symbol="SIM0", kind="upper"), "the band's gauges")
     service.kill()
     rig.start().stop()
     published = rig.forecasts("volume")["ts"]

@@ -68,6 +68,8 @@ class Replica:
                 return response.status, response.read().decode()
         except HTTPError as error:
             return error.code, error.read().decode()
+        except OSError as error:
+            raise RuntimeError(f"the service does not answer: {self.log[-30:]}") from error
 
     def samples(self) -> list[Any]:
         families = text_string_to_metric_families(self.get("metrics")[1])

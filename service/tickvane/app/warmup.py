@@ -16,9 +16,9 @@ from tickvane.values.names import Stream
 from tickvane.values.settings import Settings
 
 _START_MS = 1_704_150_000_000
-"""An hour before a midnight, so that the events cross into a day that needs a plan."""
-_STEP_MS = {"quotes": 3000, "volume": 20_000, "bars": 86_400_000}
-_COUNT = {"quotes": 1500, "volume": 400, "bars": 400}
+_STEP_MS = {"quotes": 3000, "volume": 240_000, "bars": 86_400_000}
+"""The volume events span over a day, so that they make a plan."""
+_COUNT = 400
 
 
 def warm_up(settings: Settings, models: Models) -> None:
@@ -35,7 +35,7 @@ def warm_up(settings: Settings, models: Models) -> None:
 
 
 def _events(stream: Stream) -> Events:
-    steps = np.arange(_COUNT[stream])
+    steps = np.arange(_COUNT)
     price = 100 + np.sin(steps / 7)
     columns = {field.name: price.copy() for field in FIELDS[stream]}
     for name, column in {"ask": price + 0.1, "cum_volume": steps * 1.0, "bar_ms": np.nan}.items():

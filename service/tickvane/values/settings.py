@@ -97,6 +97,7 @@ class Settings(EngineOptions):
     security: Security = Security()
     partitions: int = Field(4, ge=1)
     commit_ms: int = Field(100, ge=1, le=2000)
+    fetch_wait_ms: int = Field(2000, ge=1, le=5000)
     session_timeout_ms: int = Field(6000, ge=500)
     instance: str | None = None
     connect_timeout_s: float = Field(30, ge=0)

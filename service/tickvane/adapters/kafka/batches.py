@@ -111,7 +111,8 @@ def unpack(
         if at > len(data):
             break
         checked = data[start + _PREFIX.size : at]
-        if google_crc32c.value(checked) != crc:
+        # The embedded broker gives its markers no checksum, and a marker's body is never read.
+        if google_crc32c.value(checked) != crc and not attributes & _CONTROL:
             raise errors.CorruptRecordException(f"the batch at offset {base} fails its checksum")
         position = base + last + 1
         while upcoming and upcoming[-1][1] < position:

@@ -89,6 +89,7 @@ class Reader:
     async def _fetch(self, wait_ms: int) -> Iterator[tuple[Records, int]]:
         topic, number = self.partition
         wanted = [(topic, [(number, self.position, _FETCH_BYTES)])]
+        wait_ms = min(wait_ms, self._cluster.settings.fetch_wait_ms)
         request = FetchRequest(wait_ms, 1, _FETCH_BYTES, int(self._committed), wanted)
         self._asked_at = time.time()
         try:

@@ -42,11 +42,15 @@ class Writer:
 
     @classmethod
     async def start(
-        cls, cluster: Cluster, transactional_id: str | None = None, lane: Hashable = "write"
+        cls,
+        cluster: Cluster,
+        transactional_id: str | None = None,
+        lane: Hashable = "write",
+        timeout_ms: int = TRANSACTION_TIMEOUT_MS,
     ) -> Self:
         """With an id, this fences every earlier writer of that id and settles its transaction."""
         writer = cls(cluster, transactional_id, lane)
-        request = InitProducerIdRequest(transactional_id, TRANSACTION_TIMEOUT_MS)
+        request = InitProducerIdRequest(transactional_id, timeout_ms)
         response = await patiently(lambda: writer._coordinate(request))
         writer._producer = response.producer_id, response.producer_epoch
         return writer

@@ -1,6 +1,7 @@
 """Once a second, copies what the workers know to the metrics and to the group's offsets."""
 
 import asyncio
+import time
 from contextlib import suppress
 from typing import cast
 from weakref import WeakKeyDictionary
@@ -16,7 +17,8 @@ from tickvane.values.messages import REASONS
 from tickvane.values.names import STREAM_TASKS
 
 _EVERY_S = 1.0
-_BAND = ("actual", "forecast", "lower", "upper")
+_BAND_GRACE_MS = 300_000
+_BAND = ("actual", "forecast", "lower", "upper", "usual")
 
 
 class Reporter:
@@ -75,6 +77,8 @@ class Reporter:
     def _bands(self, engine: Engine) -> None:
         task = cast(VolumeTask | None, engine.tasks.get("volume"))
         for symbol in engine.symbols.slots.keys() & self._shared.settings.watch:
-            if task and (band := task.band(engine.symbols.slots[symbol])):
+            band = task and task.band(engine.symbols.slots[symbol])
+            # An old bar, as when the market is shut, must not keep an alert firing.
+            if band and time.time() * 1000 < band.ts + 2 * band.bar_ms + _BAND_GRACE_MS:
                 for kind in _BAND:
                     self._shared.metrics.band.labels(symbol, kind).set(getattr(band, kind))
