@@ -9,6 +9,9 @@ from contextlib import contextmanager
 
 from confluent_kafka import Producer
 
+POLL_MS = 50
+"""This broker does not answer a waiting fetch when data arrives, so a fetch must not wait long."""
+
 
 @contextmanager
 def embedded_broker() -> Iterator[str]:

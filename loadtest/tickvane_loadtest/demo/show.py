@@ -16,12 +16,13 @@ from tickvane.app.tail import describe
 from tickvane.values.errors import TickvaneError, explain
 from tickvane.values.names import Output
 from tickvane.values.settings import Settings
-from tickvane_loadtest.demo.embedded import embedded_broker
+from tickvane_loadtest.demo.embedded import POLL_MS, embedded_broker
 from tickvane_loadtest.demo.feed import SYMBOLS, DemoFeed, now_ms
 from tickvane_loadtest.market import DAY_MS, MINUTE_MS, TICK_MS
 from tickvane_loadtest.ports import is_free
 
 _PRINTED = {symbol.encode() for symbol in SYMBOLS[:2]}
+_PRINT_EVERY_S = 0.3
 _CURRENT_FOR_MS: dict[Output, int] = {"price": TICK_MS, "volume": MINUTE_MS, "plan": DAY_MS}
 
 
@@ -44,7 +45,7 @@ def _settings(brokers: str, port: int | None) -> Settings:
     if port is None:
         port = usual if is_free(usual := Settings().port) else 0
     try:
-        return Settings(brokers=brokers, port=port, watch=SYMBOLS)
+        return Settings(brokers=brokers, port=port, watch=SYMBOLS, fetch_wait_ms=POLL_MS)
     except ValidationError as error:
         raise TickvaneError(explain(error)) from None
 
@@ -93,7 +94,9 @@ async def _print_partition(
     """Leaves out the forecasts of the back-filled past."""
     reader = Reader(cluster, partition, 0)
     while True:
-        records = await reader.read(wait_ms=250)
+        records = await reader.read()
         for row in range(len(records)):
             if records.keys[row] in _PRINTED and json.loads(records.values[row])["ts"] > since_ms:
                 print(describe(output, records.values[row]), flush=True)
+        if reader.position >= reader.end:
+            await asyncio.sleep(_PRINT_EVERY_S)

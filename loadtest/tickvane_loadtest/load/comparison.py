@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from tickvane.adapters.runtime import load_model
+from tickvane.values.errors import TickvaneError
 from tickvane.values.settings import Settings
 from tickvane_loadtest.load import inference
 from tickvane_loadtest.load.child import Child
@@ -37,6 +38,11 @@ class Plan:
     ticks: int
     rate: float
     seconds: float
+
+    def __post_init__(self) -> None:
+        pairs = product(self.contenders, self.scenarios)
+        if not any(CONTENDERS[name].reads(scenario.layout) for name, scenario in pairs):
+            raise TickvaneError("none of those contenders reads that --input")
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,13 @@ CONTENDERS = {
     "loop": Contender("Hand-batched loop", "peer", "peers.loop", 0.3),
     "bytewax": Contender("Bytewax", "peer", "peers.bytewax_flow", 0.15),
     "faststream": Contender("FastStream", "peer", "peers.faststream_app", 0.12),
-    "quix": Contender("Quix Streams", "peer", "peers.quix", 0.04),
+    "quix": Contender("Quix Streams", "peer", "peers.quix", 0.02),
+}
+_PEER_VARIABLES = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # Stops glibc from returning each batch's memory to the kernel, only to fault it in again.
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
 }
 
 
@@ -77,7 +83,7 @@ def start_peer(
     (folder / tickvane_loadtest.__name__).symlink_to(Path(tickvane_loadtest.__file__).parent)
     module = f"tickvane_loadtest.{contender.module}"
     command = [str(kit.python), "-m", module, json.dumps(asdict(job))]
-    return Child(contender.title, command, folder, {"OPENBLAS_NUM_THREADS": "1"})
+    return Child(contender.title, command, folder, _PEER_VARIABLES)
 
 
 def as_variables(settings: Settings) -> dict[str, str]:

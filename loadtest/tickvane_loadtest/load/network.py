@@ -14,7 +14,9 @@ from torch import Tensor, nn
 
 from tickvane.adapters.bundle import Bundle, read_bundle
 
-_INPUTS = 7
+_IS_PRICE = torch.tensor([1.0, 1, 1, 1, 0, 0, 0])
+"""The inputs that are divided by the last mid. That costs a peer less here than in NumPy."""
+_INPUTS = len(_IS_PRICE)
 
 
 class _Network(nn.Module):
@@ -24,7 +26,7 @@ class _Network(nn.Module):
         self.head = nn.Sequential(nn.Linear(hidden, dense), nn.ReLU(), nn.Linear(dense, 1))
 
     def forward(self, window: Tensor) -> Tensor:
-        _, (state, _) = self.lstm(window)
+        _, (state, _) = self.lstm(window / (window[:, -1:, :1] * _IS_PRICE + (1 - _IS_PRICE)))
         change: Tensor = self.head(state[-1]).squeeze(1)
         return change
 

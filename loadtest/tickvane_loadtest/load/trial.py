@@ -81,7 +81,7 @@ class Trial:
         span = range(self.warm_up, self.warm_up + size)
         async with self._warmed(committed=True) as (cluster, child, subscribers):
             name = f"{self.settings.name}-generator"
-            writer = await Writer.start(cluster, name)
+            writer = await Writer.start(cluster, name, timeout_ms=_BACKLOG_TIMEOUT_MS)
             await self._send(writer, span.start, span.stop)
             cpu, started = child.cpu_seconds(), time.monotonic()
             await writer.commit()

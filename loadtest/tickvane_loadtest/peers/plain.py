@@ -37,7 +37,9 @@ class PlainJob:
         self._memory: dict[str, Memory] = {}
         self.consumer_config = {"fetch.queue.backoff.ms": 10, "max.partition.fetch.bytes": 4 << 20}
         self.producer_config = {
-            "linger.ms": 0 if job.for_latency else 50,
+            # With no linger, librdkafka floods the broker with requests of one record each.
+            "linger.ms": 1 if job.for_latency else 50,
+            "max.in.flight": 5,
             "queue.buffering.max.messages": 1_000_000,
             "socket.nagle.disable": True,
         }
@@ -81,8 +83,7 @@ class PlainJob:
         return window[_ROW.size - self._size :] + row, traded
 
     def _predict(self, windows: list[bytes]) -> list[float]:
-        inputs = np.frombuffer(bytearray().join(windows), np.float32).reshape(len(windows), -1, 7)
-        inputs[:, :, :4] /= inputs[:, -1:, :1].copy()
+        inputs = np.frombuffer(b"".join(windows), np.float32).reshape(len(windows), -1, 7)
         changes: list[float] = self._session.run(None, {"window": inputs})[0].tolist()
         return changes
 
