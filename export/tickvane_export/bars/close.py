@@ -38,6 +38,12 @@ class CloseObjective(BarsObjective[Close]):
         super().__init__(spec)
         self.heads = (1,) * self.target.outputs
 
+    def output_scale(self, train: Samples) -> tuple[F64, float]:
+        """Prices are learned in [0, 1], as in the index paper."""
+        if self.spec.unit != "price":
+            return super().output_scale(train)
+        return train["close"].min(keepdims=True), float(np.ptp(train["close"]))
+
     def targets(self, samples: Samples) -> F32:
         priced = self.spec.unit == "price"
         return (samples["outcome"] if priced else self._outcomes(samples)).astype(np.float32)
@@ -47,7 +53,8 @@ class CloseObjective(BarsObjective[Close]):
         return ((output - targets) / size).square().mean()
 
     def errors(self, samples: Samples, output: F32) -> F64:
-        return np.square(self._forecasts(samples, output) - self._outcomes(samples)).mean(axis=1)
+        misses = self._forecasts(samples, output) - self._outcomes(samples)
+        return np.asarray(np.square(misses).mean(axis=1))
 
     def calibration(self, samples: Samples, output: F32) -> tuple[F64, F64]:
         return self._forecasts(samples, output)[:, 0], self._outcomes(samples)[:, 0]

@@ -46,7 +46,7 @@ class DirectionObjective(BarsObjective[Direction]):
         return cross_entropy(output.reshape(-1, len(CLASSES)), targets.long().flatten())
 
     def errors(self, samples: Samples, output: F32) -> F64:
-        return self._log_losses(samples, output).mean(axis=1)
+        return np.asarray(self._log_losses(samples, output).mean(axis=1))
 
     def calibration(self, samples: Samples, output: F32) -> tuple[F64, F64]:
         return self.target.chances(output)[:, 0, _UP], 1.0 * (samples["outcome"][:, 0] == _UP)

@@ -55,10 +55,11 @@ class ExtremumObjective(BarsObjective[Extremum]):
 
     def errors(self, samples: Samples, output: F32) -> F64:
         misses = self.target.within(output) - self._happened(samples)
-        return np.square(misses).mean(axis=(1, 2))
+        return np.asarray(np.square(misses).mean(axis=(1, 2)))
 
     def calibration(self, samples: Samples, output: F32) -> tuple[F64, F64]:
-        return self.target.within(output)[:, 0, -1], 1.0 * self._happened(samples)[:, 0, -1]
+        happened = self._happened(samples).astype(np.float64)
+        return self.target.within(output)[:, 0, -1], happened[:, 0, -1]
 
     def scores(self, samples: Samples, output: F32, horizon: int) -> dict[str, float]:
         chances = self.target.within(output)[:, :, horizon]

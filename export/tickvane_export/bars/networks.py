@@ -1,18 +1,19 @@
-"""Fits the shared window networks to a bars spec."""
+"""The shared window networks, with the scaling that bars need at either end."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tickvane.values.manifest import MAIN, ModelSpec
+from tickvane.values.arrays import F64
 from tickvane_export.networks.attention import WindowNetwork
 from tickvane_export.networks.scaling import Standardise
-from tickvane_export.recipe import Network, Schedule
+from tickvane_export.recipe import Schedule
 from tickvane_export.samples import Samples
 
-SCHEDULE = Schedule(epochs=2, min_steps=400, max_steps=4_000, batch_size=128, learning_rate=2e-3)
+SCHEDULE = Schedule(epochs=2, min_steps=200, max_steps=4_000, batch_size=128, learning_rate=4e-3)
 UNITS = 32
 DROPOUT = 0.2
 
@@ -36,38 +37,18 @@ class UnitRange(nn.Module):
 
 
 class BarsNetwork(WindowNetwork):
-    """Outputs in the spec's unit. Prices are learned in [0, 1] and scaled back in the graph."""
+    """Its output is `offset + gain * heads`, so the heads have only to learn what varies."""
+
+    offset: Tensor
 
     def __init__(
-        self,
-        kinds: Sequence[str],
-        samples: Samples,
-        spec: ModelSpec,
-        heads: Sequence[int],
-        units: int,
-        dropout: float,
+        self, kinds: Sequence[str], samples: Samples, scale: tuple[F64, float], **options: Any
     ) -> None:
-        (window,) = spec.inputs[MAIN]
+        (window,) = samples.inputs
         scaling = UnitRange if window == "indicators" else Standardise
-        super().__init__(
-            kinds, samples, window, heads=heads, units=units, dropout=dropout, scaling=scaling
-        )
-        span = samples["close"] if spec.unit == "price" else np.array([0, 1])
-        self.least, self.span = float(span.min()), float(np.ptp(span))
+        super().__init__(kinds, samples, window, scaling=scaling, **options)
+        self.register_buffer("offset", torch.tensor(scale[0], dtype=torch.float32))
+        self.gain = scale[1]
 
     def forward(self, window: Tensor, context: Tensor | None = None) -> Tensor:
-        return self.least + self.span * super().forward(window)
-
-
-def network(
-    kinds: Sequence[str],
-    spec: ModelSpec,
-    heads: Sequence[int],
-    units: int = UNITS,
-    dropout: float = DROPOUT,
-    schedule: Schedule = SCHEDULE,
-) -> Network:
-    def build(head: str, samples: Samples) -> nn.Module:
-        return BarsNetwork(kinds, samples, spec, heads, units, dropout)
-
-    return Network(spec, build, schedule)
+        return self.offset + self.gain * super().forward(window)

@@ -1,7 +1,7 @@
 """What the objectives of the three targets share, baselines on the last bar above all."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
@@ -15,9 +15,9 @@ from tickvane.tasks.base import Inputs
 from tickvane.values.arrays import F32, F64, I64, Mask
 from tickvane.values.manifest import MAIN, ModelSpec
 from tickvane_export import trainer
-from tickvane_export.bars.networks import network
+from tickvane_export.bars.networks import DROPOUT, SCHEDULE, UNITS, BarsNetwork
 from tickvane_export.baselines import Column, Fitter, Table, regression
-from tickvane_export.recipe import Baseline, Objective
+from tickvane_export.recipe import Baseline, Network, Objective
 from tickvane_export.samples import Predictor, Samples
 
 _Target = TypeVar("_Target", bound=Target)
@@ -42,6 +42,20 @@ class BarsObjective(Objective, Generic[_Target]):
     def simple_models(self) -> Mapping[str, Fitter]:
         """Baselines that read `unit_free` and give outputs in this objective's unit."""
 
+    def output_scale(self, train: Samples) -> tuple[F64, float]:
+        """A network's offset and gain. It starts from the first naive baseline, a constant."""
+        constant = self.simple_models()[self.naive[0]](train, train)
+        return constant(train.batch(slice(1)))[0], 1.0
+
+    def network(
+        self, kinds: Sequence[str], units: int = UNITS, dropout: float = DROPOUT
+    ) -> Network:
+        def build(head: str, train: Samples) -> BarsNetwork:
+            scale = self.output_scale(train)
+            return BarsNetwork(kinds, train, scale, heads=self.heads, units=units, dropout=dropout)
+
+        return Network(self.spec, build, SCHEDULE)
+
     def metrics(self, samples: Samples, output: F32) -> dict[str, float]:
         """The mean of each score over the horizons."""
         rows = [self.scores(samples, output, i) for i in range(len(self.target.horizons))]
@@ -59,7 +73,7 @@ class BarsObjective(Objective, Generic[_Target]):
         return type(self)(bars_spec(unit, window, "unit_free", self.target.horizons))
 
     def _mlp(self, train: Samples, valid: Samples) -> Predictor:
-        mlp = network(("last",), self.spec, self.heads, units=64)
+        mlp = self.network(("last",), units=64)
         fitted = trainer.fit(mlp, MAIN, self, train, valid, title="MLP")
         return trainer.as_predictor(fitted.module, self.spec.inputs[MAIN])
 
@@ -102,7 +116,8 @@ def frequency_table(target: Column, classes: int, state: Table, states: int) -> 
     def fit(train: Samples, valid: Samples) -> Predictor:
         counts = np.ones((states, classes))
         np.add.at(counts, (_whole(train.predict(state)[:, 0]), _whole(target(train))), 1)
-        return lambda batch: np.log(counts)[_whole(state(batch))]
+        table = np.log(counts / counts.sum(axis=1, keepdims=True))
+        return lambda batch: table[_whole(state(batch))]
 
     return fit
 
@@ -129,4 +144,4 @@ def auc(happened: Mask, chance: F64) -> float:
 
 
 def _whole(values: NDArray[Any]) -> I64:
-    return np.rint(values).astype(np.int64)
+    return np.asarray(np.rint(values), np.int64)

@@ -34,7 +34,7 @@ class RandomWalk:
         self._first = Extremum(tuple(range(1, PIVOT + 1))).labels(unbarred, _ANCHOR)
 
     def __call__(self, batch: Inputs) -> F64:
-        recent = batch["unit_free"][:, -PIVOT:]
+        recent = batch["unit_free"][:, -PIVOT:].astype(np.float64)
         parts = []
         for rows in np.array_split(recent, 1 + len(recent) // _ROWS):
             peak = self._side(0, 1, rows[:, :, UNIT_FREE.index("high")])
@@ -64,7 +64,8 @@ def _futures(train: Samples, bars: int) -> F64:
     )
     high, low, move = np.random.default_rng(0).choice(shapes, (bars, _FUTURES)).T.astype(np.float64)
     close = move.cumsum(axis=1)
-    return np.exp(_ATR * np.dstack([close + high, close + low, close]))
+    moves: F64 = np.dstack([close + high, close + low, close])
+    return np.exp(_ATR * moves)
 
 
 def _after(futures: F64, high: float, low: float) -> F64:

@@ -12,7 +12,7 @@ from tickvane_export.bars.attention import attention_sections
 from tickvane_export.bars.close import CloseObjective
 from tickvane_export.bars.direction import DirectionObjective
 from tickvane_export.bars.extremum import ExtremumObjective
-from tickvane_export.bars.networks import DROPOUT, UNITS, network
+from tickvane_export.bars.networks import DROPOUT, UNITS
 from tickvane_export.bars.objective import BarsObjective
 from tickvane_export.bars.scores import score_sections
 from tickvane_export.networks.attention import ARCHITECTURES
@@ -61,10 +61,9 @@ class BarsRecipe(Recipe):
         self.default = "st-bilstm" if self._chosen.target in ("close", "price") else "mha-bilstm"
 
     def networks(self) -> Mapping[str, Network]:
-        chosen = self._chosen
-        heads = self.objectives(chosen.spec)[MAIN].heads
+        objective = self.objectives(self._chosen.spec)[MAIN]
         return {
-            name: network(kinds, chosen.spec, heads, chosen.units, chosen.dropout)
+            name: objective.network(kinds, self._chosen.units, self._chosen.dropout)
             for name, kinds in ARCHITECTURES.items()
         }
 

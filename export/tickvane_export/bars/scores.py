@@ -76,15 +76,16 @@ def _row(name: str, seeds: Sequence[Mapping[str, float]]) -> dict[str, str | flo
 
 
 def _claims(scores: Mapping[int, Scores]) -> Section:
+    table: list[dict[str, str]] = [
+        {"claim": claim}
+        | {f"horizon {bars}": finding(each, *sides) for bars, each in scores.items()}
+        for claim, sides in _CLAIMS.items()
+    ]
     return Section(
         "The index paper's claims",
         "By MAPE. A claim holds if every seed of the better models beats every seed of the others. "
         "If only the means are in that order, the gap is within what seeds alone produce.",
-        [
-            {"claim": claim}
-            | {f"horizon {bars}": finding(each, *sides) for bars, each in scores.items()}
-            for claim, sides in _CLAIMS.items()
-        ],
+        table,
     )
 
 

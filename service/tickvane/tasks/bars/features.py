@@ -79,7 +79,7 @@ def read_unit_free(ring: F64, n: int, window: F32) -> None:
 
 
 @kernel
-def read_columns(ring: F64, n: int, first: int, window: F32 | F64) -> None:
+def read_columns(ring: F64, n: int, first: ind.Index, window: F32 | F64) -> None:
     """Fill `window` likewise with stored columns from `first` on. Any before bar 0 are stale."""
     for step in range(len(window)):
         row = ring[(n + 1 - len(window) + step) % len(ring)]

@@ -7,6 +7,7 @@ two streams that start on different days come to agree.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,8 @@ INDICATORS = (
     *("bollinger_upper", "bollinger_lower", "atr14", "momentum10", "obv_change20", "mfi14"),
     *("plus_di14", "minus_di14", "adx14"),
 )
-# NumPy integers, since Numba compiles a function again for each Python integer passed to it.
+Index = int | np.integer[Any]
+"""Constants are NumPy's, since Numba compiles a function again for each Python integer passed."""
 OPEN, HIGH, LOW, CLOSE, VOLUME, CHANGE, SMA5, SMA10, SMA20, SMA60 = np.arange(10)
 EMA12, EMA26, MACD, SIGNAL, HISTOGRAM, RSI, STOCH_K, STOCH_D, WILLIAMS, CCI = np.arange(10, 20)
 UPPER, LOWER, ATR, MOMENTUM, OBV, MFI, PLUS_DI, MINUS_DI, ADX = np.arange(20, 29)
@@ -32,8 +34,8 @@ WARM_UP = 60
 
 
 @kernel
-def mean(ring: F64, n: int, column: int, period: int) -> float:
-    count = min(period, n + 1)
+def mean(ring: F64, n: int, column: Index, period: Index) -> float:
+    count = min(int(period), n + 1)
     total = 0.0
     for back in range(count):
         total += ring[(n - back) % len(ring), column]
@@ -41,11 +43,11 @@ def mean(ring: F64, n: int, column: int, period: int) -> float:
 
 
 @kernel
-def extreme(ring: F64, n: int, column: int, period: int) -> tuple[float, int]:
+def extreme(ring: F64, n: int, column: Index, period: Index) -> tuple[float, int]:
     """The highest `HIGH` or lowest `LOW` of a period, and how many bars ago it was last reached."""
     sign = 1.0 if column == HIGH else -1.0
     best, ago = -math.inf, 0
-    for back in range(min(period, n + 1)):
+    for back in range(min(int(period), n + 1)):
         value = sign * ring[(n - back) % len(ring), column]
         if value > best:
             best, ago = value, back

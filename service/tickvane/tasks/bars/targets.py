@@ -105,7 +105,7 @@ class Close(Target):
         return self.outcome(self.prices(output, anchor), anchor)
 
     def outcome(self, labels: F64, anchor: Anchor) -> F64:
-        return np.log(labels / anchor.close)[:, 0]
+        return np.log(labels[:, :1] / anchor.close).ravel()
 
 
 class ClosePrice(Close):
@@ -151,7 +151,8 @@ class Direction(Target):
         }
 
     def lean(self, output: F32, anchor: Anchor) -> F64:
-        return self.chances(output)[:, 0] @ np.array([-1.0, 0.0, 1.0])
+        chances = self.chances(output)[:, 0]
+        return chances[:, -1] - chances[:, 0]
 
     def outcome(self, labels: F64, anchor: Anchor) -> F64:
         return labels[:, 0] - 1
@@ -191,7 +192,7 @@ class Extremum(Target):
 
     def columns(self, output: F32, anchor: Anchor) -> dict[str, F64]:
         within, levels = self.within(output), self.levels(output)
-        columns = {}
+        columns: dict[str, F64] = {}
         for i, side in enumerate(SIDES):
             prices = anchor.price_after(levels[:, i])
             columns |= {f"{side}_within_{n}": within[:, i, j] for j, n in enumerate(self.horizons)}
@@ -199,10 +200,12 @@ class Extremum(Target):
         return columns
 
     def lean(self, output: F32, anchor: Anchor) -> F64:
-        return self.within(output)[:, :, 0] @ np.array([1.0, -1.0])
+        soon = self.within(output)[:, :, 0]
+        return soon[:, 0] - soon[:, 1]
 
     def outcome(self, labels: F64, anchor: Anchor) -> F64:
-        return np.asarray((labels[:, : len(SIDES)] == 0) @ np.array([1.0, -1.0]))
+        soon = np.where(labels == 0, 1.0, 0.0)
+        return soon[:, 0] - soon[:, 1]
 
     def _next_peak(self, highs: F64) -> tuple[F64, F64]:
         """The interval that holds the first peak, and its high."""
