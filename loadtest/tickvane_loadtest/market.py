@@ -21,6 +21,8 @@ _PRESSURE_MEMORY = 0.85
 _PRESSURE_PULL = 0.3
 """Price steps per quote, for one standard deviation of pressure."""
 _ACTIVITY_MEMORY = 0.98
+_BURSTS_PER_MINUTE = 40
+"""Trades come in bursts, which scatters a minute's volume by about 16%."""
 _CENTS = 100
 
 
@@ -86,7 +88,9 @@ class Market:
         minutes = span_ms / MINUTE_MS
         activity = self._wander(self._activity, _ACTIVITY_MEMORY**minutes, len(times))
         expected = self._per_minute * minutes * _season(times)[:, None] * np.exp(0.25 * activity)
-        return np.asarray(self._random.poisson(expected), dtype=np.float64)
+        bursts = _BURSTS_PER_MINUTE * minutes
+        lumpy = self._random.gamma(bursts, expected / bursts)
+        return np.asarray(self._random.poisson(lumpy), dtype=np.float64)
 
     def _wander(self, level: F64, memory: float, steps: int) -> F64:
         shocks = np.sqrt(1 - memory**2) * self._random.standard_normal((steps, len(level)))
