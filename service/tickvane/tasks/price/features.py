@@ -1,11 +1,11 @@
-"""Each symbol's window of ticks and running averages, and the model inputs made from them.
+"""The features of one tick, and the running context of its symbol.
 
 Invariants:
 
-- `features` and `context` have no units, and are bounded whatever the quotes hold. Distances
-  are in `scale`: recent volatility plus a part of the spread, relative to the mid.
+- No column has a unit, and each is bounded whatever the quotes hold. Distances are in `scale`:
+  recent volatility plus a part of the spread, relative to the mid.
+- Running levels are logarithms or have capped steps, so one absurd quote barely moves them.
 - A feed without `last` or `cum_volume` has zeros in the columns that need them.
-- A restart empties the window and keeps the running averages.
 """
 
 import math
@@ -13,131 +13,148 @@ from typing import Any
 
 import numpy as np
 
-from tickvane.values.arrays import F32, F64, Mask, Rows, kernel
+from tickvane.tasks.price.sides import SIDE, move_side
+from tickvane.values.arrays import F32, kernel
 
 FEATURES = ("mid", "change", "last", "imbalance", "flow", "spread", "volume", "depth")
-RAW = ("bid", "ask", "bid_size", "ask_size", "last", "volume")
-_AVERAGED = ("change", "last", "imbalance", "flow", "signed_volume", "move", "volume", "depth")
+_NOW = (
+    *("micro", "imbalance", "change", "flow", "last", "queue_ratio", "latest_change"),
+    *("spread", "usual_spread", "depth", "volume", "rest"),
+)
+_SIDE = ("cover", "inflow", "drift", "age", "known", "next_size", "next_gap", "third_size")
+_AVERAGED = ("change", "last", "imbalance", "flow", "trades", "move", "volume", "depth")
 _HALF_LIVES = (4, 20, 100)
 CONTEXT = (
-    *("micro", "change", "flow", "last", "imbalance", "queue_ratio", "spread", "depth", "volume"),
-    *(f"{name}_{ticks}" for ticks in _HALF_LIVES for name in _AVERAGED),
+    *_NOW,
+    *(f"{side}.{name}" for side in ("bid", "ask") for name in _SIDE),
+    *(f"{name}.{ticks}" for ticks in _HALF_LIVES for name in _AVERAGED),
 )
 
+LEVELS = np.dtype(
+    [
+        ("bid", SIDE),
+        ("ask", SIDE),
+        *((name, "f8") for name in ("ticks", "mid", "scale", "variance", "spread", "log_depth")),
+        *((name, "f8") for name in ("churn", "trades", "log_volume", "cum_volume", "traded")),
+        ("context", "f4", (len(CONTEXT),)),
+    ]
+)
+"""One symbol's running state. `churn` is the usual inflow as a share of the usual depth."""
+
+_BID, _ASK = CONTEXT.index("bid.cover"), CONTEXT.index("ask.cover")
+_MEANS = _ASK + len(_SIDE)
+_LATEST, _REST = CONTEXT.index("latest_change"), CONTEXT.index("rest")
 _RATES = tuple(1 - 0.5 ** (1 / ticks) for ticks in _HALF_LIVES)
 _LEVEL_RATE = 1 - 0.5 ** (1 / 150)
-_FEATURES, _SIGNALS, _MEANS = len(FEATURES), len(_AVERAGED), len(_AVERAGED) * len(_HALF_LIVES)
 _LIMIT = 12.0
+_FIRST_TICKS, _FIRST_LIMIT = 10, 0.02
+"""Until a symbol has a scale to judge by, its moves and spreads are capped at this."""
 _MIN_SCALE = 1e-6
-
-
-def window_type(window: int) -> np.dtype[Any]:
-    levels = ("mid", "scale", "variance", "spread", "log_depth", "volume", "cum_volume", "seen")
-    return np.dtype(
-        [(name, "f8") for name in levels]
-        + [("length", "i8"), ("mids", "f8", (window,)), ("raw", "f8", (window, len(RAW)))]
-        + [("features", "f4", (window, _FEATURES)), ("context", "f4", (len(CONTEXT),))],
-        align=True,
-    )
+_TRICKLE = 1e-12
+"""Keeps a decaying average out of the subnormal range, where arithmetic is slow."""
 
 
 @kernel
-def observe(
-    windows: Rows, dirty: Mask, ticks: Rows, due: F64, features: F32, context: F32, raw: F64
-) -> int:
-    """Take in `ticks`, fill a row of the outputs for each one to forecast, and return how many.
-
-    `due` gets their mids and scales.
-    A tick without a full window loses its `publish` flag. An empty `raw` is left alone.
-    """
-    count = 0
-    window = features.shape[1]
-    for i in range(len(ticks)):
-        tick = ticks[i]
-        state = windows[tick["slot"]]
-        dirty[tick["slot"]] = True
-        if tick["restart"] or not tick["valid"]:
-            state["length"] = 0
-        if tick["valid"]:
-            for _ in range(tick["repeats"]):
-                _push(state, tick["book"])
-        if state["length"] < window:
-            tick["publish"] = False
-        if not tick["publish"]:
-            continue
-        due[0, count], due[1, count] = state["mid"], state["scale"]
-        per_price = 1.0 / (state["mid"] * state["scale"])
-        at = state["length"] % window
-        for step in range(window):
-            for column in range(_FEATURES):
-                features[count, step, column] = state["features"][at, column]
-            features[count, step, 0] = _clip((state["mids"][at] - state["mid"]) * per_price)
-            if len(raw):
-                for column in range(raw.shape[2]):
-                    raw[count, step, column] = state["raw"][at, column]
-            at = at + 1 if at + 1 < window else 0
-        for column in range(len(state["context"])):
-            context[count, column] = state["context"][column]
-        count += 1
-    return count
-
-
-@kernel
-def _clip(value: float) -> float:
+def clip(value: float) -> float:
     return min(max(value, -_LIMIT), _LIMIT)
 
 
 @kernel
-def _push(state: Any, book: Any) -> None:
-    window = len(state["mids"])
-    at = state["length"] % window
-    raw, before = state["raw"][at], state["raw"][at - 1]
-    bid, ask, bid_size, ask_size = book["bid"], book["ask"], book["bid_size"], book["ask_size"]
-    mid = 0.5 * (bid + ask)
-    change = flow = traded = 0.0
-    if state["length"]:
-        change = mid / state["mid"] - 1.0
-        flow = (bid >= before[0]) * bid_size - (bid <= before[0]) * before[2]
-        flow -= (ask <= before[1]) * ask_size - (ask >= before[1]) * before[3]
-        if book["cum_volume"] > state["cum_volume"] > 0:
-            traded = min(book["cum_volume"] - state["cum_volume"], 1e30)
-    if book["cum_volume"] > 0:
-        state["cum_volume"] = book["cum_volume"]
-    last = book["last"] if 0 < book["last"] < 1e30 else mid
-    spread = (ask - bid) / mid
-    state["seen"] += 1
-    rate = max(_LEVEL_RATE, 1.0 / state["seen"])
-    limit = _LIMIT * state["scale"] if state["seen"] > 10 else 0.05
-    state["variance"] += rate * (min(change * change, limit * limit) + 1e-20 - state["variance"])
-    state["spread"] += rate * (min(spread, limit) + 1e-20 - state["spread"])
-    scale = 2.0 * math.sqrt(state["variance"]) + 0.25 * state["spread"] + _MIN_SCALE
-    log_bid, log_ask = math.log(bid_size), math.log(ask_size)
-    depth = 0.5 * (log_bid + log_ask) - state["log_depth"]
-    state["log_depth"] += rate * depth
-    depth = _clip(depth * (1 - rate))
-    volume = 0.0
-    if book["cum_volume"] >= 0 and state["length"]:
-        capped = min(traded, 50 * state["volume"]) if state["volume"] > 1e-25 else traded
-        state["volume"] += rate * (capped + 1e-30 - state["volume"])
-        volume = 3 * traded / (traded + state["volume"]) - 1
-    flow /= abs(flow) + 2 * math.exp(state["log_depth"])
-    imbalance = (bid_size - ask_size) / (bid_size + ask_size)
-    change, spread = _clip(change / scale), _clip(spread / scale)
-    off = _clip((last - mid) / (mid * scale))
-    side = (off > 0) - (off < 0)
-    signed = side * (volume + 1) if book["cum_volume"] >= 0 else 0.0
-    state["mid"], state["scale"], state["mids"][at] = mid, scale, mid
-    state["length"] += 1
-    raw[0], raw[1], raw[2], raw[3], raw[4], raw[5] = bid, ask, bid_size, ask_size, last, traded
-    row, context = state["features"][at], state["context"]
-    for column, value in enumerate((0.0, change, off, imbalance, flow, spread, volume, depth)):
-        row[column] = value
-    ratio = _clip(log_bid - log_ask)
-    now = (0.5 * imbalance * spread, change, flow, off, imbalance, ratio, spread, depth, volume)
-    for column, value in enumerate(now):
+def describe(levels: Any, book: Any, restart: bool, features: F32) -> None:
+    """Take in a valid tick. Write its `features`, except for `mid`, and update the context."""
+    levels["ticks"] += 1
+    rate = max(_LEVEL_RATE, 1.0 / levels["ticks"])
+    change, spread = _price(levels, book, restart, rate)
+    queue_ratio, depth, flow = _queues(levels, book, restart, rate)
+    volume = _volume(levels, book["cum_volume"], restart)
+    imbalance = (book["bid_size"] - book["ask_size"]) / (book["bid_size"] + book["ask_size"])
+    last = clip((book["last"] / levels["mid"] - 1) / levels["scale"]) if book["last"] > 0 else 0.0
+    trades = ((last > 1e-6) - (last < -1e-6)) * (volume + 1) if book["cum_volume"] >= 0 else 0.0
+    for column, value in enumerate((0.0, change, last, imbalance, flow, spread, volume, depth)):
+        features[column] = value
+    context = levels["context"]
+    moved = abs(change) > 1e-6
+    latest = change if moved or restart else float(context[_LATEST])
+    rest = 0.0 if moved or restart else 0.05 + 0.95 * context[_REST]
+    usual = levels["spread"] / levels["scale"]
+    signed = (0.5 * imbalance * spread, imbalance, change, flow, last, queue_ratio, latest)
+    for column, value in enumerate(signed + (spread, usual, depth, volume, rest)):  # noqa: RUF005
         context[column] = value
-    column = len(now)
+    column = _MEANS
     for rate in _RATES:
-        for value in (change, off, imbalance, flow, signed, abs(change), volume, depth):
-            context[column] += rate * (value + 1e-12 - context[column])
+        for value in (change, last, imbalance, flow, trades, abs(change), volume, depth):
+            context[column] += rate * (value + _TRICKLE - context[column])
             column += 1
+
+
+@kernel
+def _price(levels: Any, book: Any, restart: bool, rate: float) -> tuple[float, float]:
+    """Update the mid and the scale. Return the mid's change and the spread, scaled."""
+    mid = 0.5 * (book["bid"] + book["ask"])
+    change = 0.0 if restart else mid / levels["mid"] - 1.0
+    spread = (book["ask"] - book["bid"]) / mid
+    limit = _LIMIT * levels["scale"] if levels["ticks"] > _FIRST_TICKS else _FIRST_LIMIT
+    levels["variance"] += rate * ((min(abs(change), limit) + _TRICKLE) ** 2 - levels["variance"])
+    levels["spread"] += rate * (min(spread, limit) + _TRICKLE - levels["spread"])
+    scale = 2.0 * math.sqrt(levels["variance"]) + 0.25 * levels["spread"] + _MIN_SCALE
+    levels["mid"], levels["scale"] = mid, scale
+    return clip(change / scale), clip(spread / scale)
+
+
+@kernel
+def _queues(levels: Any, book: Any, restart: bool, rate: float) -> tuple[float, float, float]:
+    """Update both sides. Return the log ratio of their sizes, the depth and the order flow."""
+    bid, ask = levels["bid"], levels["ask"]
+    log_bid, log_ask = math.log(book["bid_size"]), math.log(book["ask_size"])
+    move_side(bid, book["bid"], book["bid_size"], log_bid, restart)
+    move_side(ask, -book["ask"], book["ask_size"], log_ask, restart)
+    log_depth = 0.5 * (log_bid + log_ask)
+    levels["log_depth"] += rate * (log_depth - levels["log_depth"])
+    usual = math.exp(levels["log_depth"])
+    churn = min((abs(bid["inflow"]) + abs(ask["inflow"])) / (2 * usual), _LIMIT)
+    levels["churn"] += max(rate, 0.02) * (churn + 1e-3 - levels["churn"])
+    log_churn = levels["log_depth"] + math.log(levels["churn"])
+    _describe_side(levels, bid, _BID, usual * levels["churn"], log_churn)
+    _describe_side(levels, ask, _ASK, usual * levels["churn"], log_churn)
+    flow = bid["inflow"] - ask["inflow"]
+    depth = clip(log_depth - levels["log_depth"])
+    return clip(log_bid - log_ask), depth, flow / (abs(flow) + 2 * usual)
+
+
+@kernel
+def _describe_side(levels: Any, side: Any, column: int, churn: float, log_churn: float) -> None:
+    best, second, third, inflow = side["best"], side["behind"][0], side["behind"][1], side["inflow"]
+    side["drift"] += 0.1 * (inflow / (abs(inflow) + 2 * churn) + _TRICKLE - side["drift"])
+    known = size = gap = third_size = 0.0
+    if side["known"]:
+        known = 100 / (100.0 + second["age"])
+        size = known * clip(second["log_size"] - levels["log_depth"])
+        gap = min((best["price"] - second["price"]) / (levels["mid"] * levels["scale"]), 4.0)
+    if side["known"] > 1:
+        third_size = 100 / (100.0 + third["age"]) * clip(third["log_size"] - levels["log_depth"])
+    cover = clip(best["log_size"] - log_churn)
+    inflow /= abs(inflow) + side["size"]
+    age = best["age"] / (best["age"] + 10.0)
+    for value in (cover, inflow, side["drift"], age, known, size, gap, third_size):
+        levels["context"][column] = value
+        column += 1
+
+
+@kernel
+def _volume(levels: Any, total: float, restart: bool) -> float:
+    """What traded since the last tick, from -1 for nothing through 0 for the usual, toward 1.
+
+    A total of zero is a glitch or a new session, and the next total tells which.
+    """
+    grew = not restart and total > levels["cum_volume"] > 0
+    levels["traded"] = total - levels["cum_volume"] if grew else 0.0
+    if total > 0:
+        levels["cum_volume"] = total
+    if not grew:
+        return -1.0 if total >= 0 and not restart else 0.0
+    levels["trades"] += 1
+    excess = math.log(levels["traded"]) - levels["log_volume"]
+    rate = max(_LEVEL_RATE, 1.0 / levels["trades"])
+    levels["log_volume"] += rate * excess
+    excess *= 1 - rate
+    return float(excess / (2 + abs(excess)))

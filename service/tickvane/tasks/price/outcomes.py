@@ -9,11 +9,21 @@ from typing import Any
 import numpy as np
 
 from tickvane.tasks.bounds import BOUNDS, track, widths
-from tickvane.tasks.price.correction import CORRECTION, TERMS, corrected, learn
+from tickvane.tasks.price.correction import (
+    COLUMNS,
+    CORRECTION,
+    EARLY_SHARE,
+    TERMS,
+    corrected,
+    learn,
+)
 from tickvane.values.arrays import F32, F64, I64, Mask, Rows, kernel
 
-LABEL = np.dtype([("slot", "i8"), ("ts", "i8"), ("known_at", "i8"), ("outcome", "f8")])
-"""A matured label. `outcome` is the mean mid of the horizon relative to the tick's, less one."""
+LABEL = np.dtype(
+    [("slot", "i8"), ("ts", "i8"), ("known_at", "i8"), ("outcome", "f8"), ("target", "f8")]
+)
+"""`outcome` is the relative change from a tick's mid to the mean mid of its horizon. `target` is
+the same over the horizon that the model trains on."""
 
 _PENDING = np.dtype(
     [("ts", "i8"), ("terms", "f4", (TERMS,))]
@@ -27,15 +37,9 @@ _MAX_OUTPUT = 1e12
 
 
 def outcome_type(horizon: int) -> np.dtype[Any]:
-    return np.dtype(
-        [
-            ("length", "i8"),
-            ("bounds", *BOUNDS),
-            ("correction", CORRECTION),
-            ("mids", "f8", (horizon,)),
-            ("pending", _PENDING, (horizon,)),
-        ]
-    )
+    """Both rings hold tick number `n` since the last restart at `n % horizon`."""
+    rings = [("mids", "f8", (horizon,)), ("pending", _PENDING, (horizon,))]
+    return np.dtype([("length", "i8"), ("bounds", *BOUNDS), ("correction", CORRECTION), *rings])
 
 
 @kernel
@@ -47,18 +51,20 @@ def publish(
     context: F32,
     output: F64,
     shadow: F64,
-    correct: bool,
-    trust: float,
+    rules: tuple[bool, bool, int],
+    keys: I64,
+    values: F64,
     labels: Rows,
     tally: Rows,
-) -> tuple[I64, F64, int]:
-    """Return the forecasts' slot, ts and row, their mid, change, lower and upper, and a count.
+) -> tuple[int, int]:
+    """Write the forecasts and matured labels of `ticks`, and return the number of each.
 
-    `scales`, `context`, `output` and `shadow` have a row for each tick that may publish. `shadow`
-    may be empty. The count is of the matured labels written to `labels`, unless that is empty.
+    `scales`, `context`, `output` and `shadow` have a row for each tick that may publish. `keys`
+    gets each forecast's slot, ts and row, and `values` its mid, change, lower and upper. `rules`
+    are whether to correct, whether the model is trusted, and its training horizon. An empty
+    `shadow` or `labels` is left alone.
     """
-    keys = np.empty((3, len(output)), np.int64)
-    values = np.empty((4, len(output)))
+    correct, trusted, train_horizon = rules
     row = count = matured = 0
     for i in range(len(ticks)):
         tick = ticks[i]
@@ -68,19 +74,21 @@ def publish(
             state["length"] = 0
         if not tick["valid"]:
             continue
-        horizon = len(state["mids"])
+        mids = state["mids"]
         mid = 0.5 * (tick["book"]["bid"] + tick["book"]["ask"])
         at = 0
         for _ in range(tick["repeats"]):
-            at = state["length"] % horizon
+            at = state["length"] % len(mids)
             pending = state["pending"][at]
-            start, state["mids"][at] = state["mids"][at], mid
-            if state["length"] >= horizon and pending["scale"] > 0:
-                outcome = _mature(state, at, start, trust, tally[0], len(shadow) > 0)
+            start, mids[at] = mids[at], mid
+            if state["length"] >= len(mids) and pending["scale"] > 0:
+                outcome = _mature(state, at, start, trusted)
+                _score(tally[0], pending, outcome, len(shadow) > 0)
                 if len(labels):
                     label = labels[matured]
                     label["slot"], label["ts"] = tick["slot"], pending["ts"]
                     label["known_at"], label["outcome"] = tick["known_at"], outcome
+                    label["target"] = _mean_change(mids, at, start, train_horizon)
                     matured += 1
             pending["scale"] = 0
             state["length"] += 1
@@ -91,8 +99,8 @@ def publish(
             terms = pending["terms"]
             terms[0] = output[row]
             for j in range(1, TERMS):
-                terms[j] = context[row, j - 1]
-            centre = corrected(state["correction"], terms, trust) if correct else output[row]
+                terms[j] = context[row, COLUMNS[j - 1]]
+            centre = corrected(state["correction"], terms, trusted) if correct else output[row]
             below, above = widths(state["bounds"])
             pending["ts"], pending["scale"] = tick["book"]["ts"], scales[row]
             pending["centre"], pending["below"], pending["above"] = centre, below, above
@@ -105,27 +113,44 @@ def publish(
         else:
             tally[0]["model_failures"] += 1
         row += 1
-    return keys[:, :count], values[:, :count], matured
+    return count, matured
 
 
 @kernel
-def _mature(state: Any, at: int, start: float, trust: float, tally: Any, shadowed: bool) -> float:
-    """Score and learn from the forecast at `at`, made when the mid was `start`."""
-    pending, mids = state["pending"][at], state["mids"]
+def _mean_change(mids: F64, at: int, start: float, steps: int) -> float:
+    """The relative change from `start` to the mean of the `steps` mids that follow `at`."""
     total = 0.0
-    for j in range(len(mids)):
-        total += mids[j] - start
-    outcome = total / (len(mids) * start)
-    scale = float(pending["scale"])
-    label = outcome / scale
-    error = label - pending["centre"]
+    for _ in range(steps):
+        at = at + 1 if at + 1 < len(mids) else 0
+        total += mids[at] - start
+    return total / (steps * start)
+
+
+@kernel
+def _mature(state: Any, at: int, start: float, trusted: bool) -> float:
+    """Learn from the forecast at `at`, made when the mid was `start`. Return its outcome."""
+    pending, mids = state["pending"][at], state["mids"]
+    horizon, scale = len(mids), pending["scale"]
+    outcome = _mean_change(mids, at, start, horizon)
+    # The first part is what the label would be if the mid stood still after its first steps.
+    steps = max(1, round(EARLY_SHARE * horizon))
+    rest = (horizon - steps) * (mids[(at + steps) % horizon] / start - 1)
+    early = (steps * _mean_change(mids, at, start, steps) + rest) / horizon
+    error = outcome / scale - pending["centre"]
     track(state["bounds"], error, pending["below"], pending["above"], _BOUNDS_RATE)
-    learn(state["correction"], pending["terms"], label, trust)
+    learn(state["correction"], pending["terms"], outcome / scale, early / scale, trusted)
+    return outcome
+
+
+@kernel
+def _score(tally: Any, pending: Any, outcome: float, shadowed: bool) -> None:
+    """Errors are in relative changes, so that they add up over symbols."""
+    scale = np.float64(pending["scale"])
+    error = outcome - pending["centre"] * scale
     tally["scored"] += 1
-    tally["covered"] += -pending["below"] <= error <= pending["above"]
-    tally["error"] += (error * scale) ** 2
+    tally["covered"] += -pending["below"] * scale <= error <= pending["above"] * scale
+    tally["error"] += error**2
     tally["baseline_error"] += outcome**2
     tally["raw_error"] += (outcome - pending["terms"][0] * scale) ** 2
     if shadowed:
         tally["shadow_error"] += (outcome - pending["shadow"] * scale) ** 2
-    return outcome

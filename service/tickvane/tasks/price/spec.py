@@ -7,17 +7,33 @@ from tickvane.values.arrays import F64
 from tickvane.values.errors import TickvaneError
 from tickvane.values.manifest import MAIN, ModelSpec
 
+TIMING = ("window", "horizon", "interval_ms", "gap_ms")
+"""The fields of a spec that decide which ticks are forecast, and their labels."""
 _MAX_FILL = 1024
 """The most empty intervals that one quote may have to fill."""
 
-UNITS: dict[str, Callable[[F64, F64, F64], F64]] = {
-    "scaled": lambda output, mid, scale: output,
-    "relative": lambda output, mid, scale: output / scale,
-    "bps": lambda output, mid, scale: output / (1e4 * scale),
-    "change": lambda output, mid, scale: output / (mid * scale),
-    "price": lambda output, mid, scale: (output / mid - 1) / scale,
+UNITS: dict[str, Callable[[F64, F64], tuple[F64 | float, F64 | float]]] = {
+    "scaled": lambda mid, scale: (0.0, scale),
+    "relative": lambda mid, scale: (0.0, 1.0),
+    "bps": lambda mid, scale: (0.0, 1e-4),
+    "change": lambda mid, scale: (0.0, 1 / mid),
+    "price": lambda mid, scale: (mid, 1 / mid),
 }
-"""From each unit that a model may state to the scaled one: a relative change over `scale`."""
+"""For each unit a model may state: the output that means no change, and the relative change
+that one more of the unit means."""
+
+
+def relative_change(unit: str, output: F64, mid: F64, scale: F64) -> F64:
+    origin, step = UNITS[unit](mid, scale)
+    return (output - origin) * step
+
+
+def train_horizon(spec: ModelSpec) -> int:
+    """A model may train on the first ticks of its horizon, and be scored on all of it."""
+    steps = spec.params.get("train_horizon", spec.horizon)
+    if not isinstance(steps, int) or not 1 <= steps <= spec.horizon:
+        raise TickvaneError(f"train_horizon must be from 1 to {spec.horizon} ticks, not {steps}")
+    return steps
 
 
 def price_spec(inputs: tuple[str, ...] = ("features", "context"), **changes: Any) -> ModelSpec:
@@ -27,6 +43,7 @@ def price_spec(inputs: tuple[str, ...] = ("features", "context"), **changes: Any
 
 
 def check_spec(spec: ModelSpec) -> None:
+    train_horizon(spec)
     if set(spec.inputs) != {MAIN}:
         raise TickvaneError(f"a price model has one head, {MAIN}, not {', '.join(spec.inputs)}")
     if spec.unit not in UNITS:

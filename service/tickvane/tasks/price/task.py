@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from tickvane.tasks.base import Inputs, Lineup, Model, Recorder, Task
-from tickvane.tasks.price.features import CONTEXT, FEATURES, RAW, observe, window_type
+from tickvane.tasks.price.features import CONTEXT, FEATURES
 from tickvane.tasks.price.outcomes import LABEL, outcome_type, publish
 from tickvane.tasks.price.paper import PAPER, paper_inputs
-from tickvane.tasks.price.spec import UNITS, check_spec
+from tickvane.tasks.price.spec import TIMING, check_spec, relative_change, train_horizon
 from tickvane.tasks.price.ticks import CLOCK, QUOTE, TICK, TICKS_PER_QUOTE, sample
+from tickvane.tasks.price.windows import RAW, observe, window_type
 from tickvane.tasks.state import State
 from tickvane.values.arrays import F64, I64, Rows
 from tickvane.values.errors import TickvaneError
@@ -17,7 +18,7 @@ from tickvane.values.events import Events, Forecasts
 from tickvane.values.manifest import MAIN, ModelSpec
 from tickvane.values.options import EngineOptions
 
-_TIMING = {"window", "horizon", "interval_ms", "gap_ms"}
+_SPREAD = CONTEXT.index("spread")
 _NO_OUTPUT = np.empty(0)
 _NO_LABELS = np.empty(0, LABEL)
 
@@ -25,8 +26,8 @@ _NO_LABELS = np.empty(0, LABEL)
 class PriceTask(Task):
     """Forecasts the mean mid of the next ticks at every tick that has a full window.
 
-    A recorder gets the facts `mid`, `scale`, and `forecast`, `lower` and `upper` as relative
-    changes, and the label `outcome`, also a relative change.
+    A recorder gets the facts `mid`, `scale`, `spread`, `forecast`, `lower` and `upper`, and the
+    labels `outcome` and `target`. All but the first are relative to the mid.
     """
 
     name = "price"
@@ -62,8 +63,10 @@ class PriceTask(Task):
             return []
         model, shadow = self.lineup.model, self.lineup.shadow
         inputs, mids, scales = self._observe(ticks)
+        spec = model.spec
+        keys, values = np.empty((3, len(mids)), np.int64), np.empty((4, len(mids)))
         labels = np.empty(ticks["repeats"].sum(), LABEL) if self.recorder else _NO_LABELS
-        keys, values, matured = publish(
+        count, matured = publish(
             self._outcomes.rows[0],
             self._outcomes.dirty[0],
             ticks,
@@ -71,21 +74,23 @@ class PriceTask(Task):
             inputs["context"],
             _run(model, inputs, mids, scales),
             _run(shadow, inputs, mids, scales),
-            self.options.correction,
-            1.0 if model.spec.origin == "user" else 0.0,
+            (self.options.correction, spec.origin == "user", train_horizon(spec)),
+            keys,
+            values,
             labels,
             self.tally,
         )
         if self.recorder:
-            _record(self.recorder, keys, values, inputs, scales, labels[:matured])
+            _record(self.recorder, keys[:, :count], values[:, :count], inputs, scales)
+            _record_labels(self.recorder, labels[:matured])
         columns = {
-            "mid": values[0],
-            "change": values[1],
-            "lower": values[2],
-            "upper": values[3],
-            "horizon_ms": np.full(keys.shape[1], model.spec.horizon * model.spec.interval_ms),
+            "mid": values[0, :count],
+            "change": values[1, :count],
+            "lower": values[2, :count],
+            "upper": values[3, :count],
+            "horizon_ms": np.full(count, spec.horizon * spec.interval_ms),
         }
-        return self.forecasts("price", keys[0], keys[1], columns)
+        return self.forecasts("price", keys[0, :count], keys[1, :count], columns)
 
     def _sample(self, slots: I64, events: Events) -> Rows:
         spec = self.lineup.model.spec
@@ -125,7 +130,7 @@ class PriceTask(Task):
 
 def _check_shadow(spec: ModelSpec, shadow: ModelSpec) -> None:
     check_spec(shadow)
-    for key in sorted(_TIMING):
+    for key in TIMING:
         if getattr(spec, key) != getattr(shadow, key):
             raise TickvaneError(
                 f"the shadow price model has {key} = {getattr(shadow, key)}, and must match the "
@@ -137,17 +142,24 @@ def _run(model: Model | None, inputs: Inputs, mids: F64, scales: F64) -> F64:
     """The model's forecasts in the scaled unit."""
     if model is None or not len(mids):
         return _NO_OUTPUT
-    return UNITS[model.spec.unit](model.run(inputs)[:, 0].astype(np.float64), mids, scales)
+    output = model.run(inputs)[:, 0].astype(np.float64)
+    if model.spec.unit == "scaled":
+        return output
+    return relative_change(model.spec.unit, output, mids, scales) / scales
 
 
-def _record(
-    recorder: Recorder, keys: I64, values: F64, inputs: Inputs, scales: F64, labels: Rows
-) -> None:
+def _record(recorder: Recorder, keys: I64, values: F64, inputs: Inputs, scales: F64) -> None:
     slots, ts, rows = keys
-    if len(rows):
-        facts = dict(zip(("forecast", "lower", "upper"), values[1:] / values[0], strict=True))
-        seen = {name: array[rows] for name, array in inputs.items()}
-        recorder.sampled(MAIN, slots, ts, seen, facts | {"mid": values[0], "scale": scales[rows]})
+    if not len(rows):
+        return
+    mid, change, lower, upper = values
+    facts = {"forecast": change / mid, "lower": lower / mid, "upper": upper / mid}
+    facts |= {"mid": mid, "scale": scales[rows]}
+    facts["spread"] = inputs["context"][rows, _SPREAD] * facts["scale"]
+    recorder.sampled(MAIN, slots, ts, {name: inputs[name][rows] for name in inputs}, facts)
+
+
+def _record_labels(recorder: Recorder, labels: Rows) -> None:
     if len(labels):
-        slots, ts, known_at, outcome = (labels[name].copy() for name in LABEL.names or ())
-        recorder.labelled(MAIN, slots, ts, known_at, {"outcome": outcome})
+        slots, ts, known_at, outcome, target = (labels[name].copy() for name in LABEL.names or ())
+        recorder.labelled(MAIN, slots, ts, known_at, {"outcome": outcome, "target": target})

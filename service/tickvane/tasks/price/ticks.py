@@ -77,7 +77,8 @@ def sample(
         dirty[slot] = True
         quote["ts"], quote["bid"], quote["ask"] = ts[i], bid[i], ask[i]
         quote["bid_size"], quote["ask_size"] = bid_size[i], ask_size[i]
-        quote["last"], quote["cum_volume"] = last[i], cum_volume[i]
+        quote["last"] = last[i] if last[i] < _HUGE else np.nan
+        quote["cum_volume"] = cum_volume[i] if cum_volume[i] < _HUGE else np.nan
         if math.isnan(bid_size[i]) and math.isnan(ask_size[i]):
             quote["bid_size"] = quote["ask_size"] = 1.0
         if not _is_valid(quote):

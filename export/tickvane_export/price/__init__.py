@@ -1,0 +1,1 @@
+"""The price task's offline side: its networks, baselines and starter."""

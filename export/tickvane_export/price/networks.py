@@ -1,0 +1,128 @@
+"""The default price network, and the three of the order-book paper."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from tickvane.tasks.price.features import CONTEXT, FEATURES
+from tickvane_export.networks.lstm import ContextLstm, dense_layers
+from tickvane_export.networks.scaling import Standardise
+from tickvane_export.samples import Samples
+
+_SIGNED = {
+    *("mid", "micro", "change", "latest_change", "last"),
+    *("imbalance", "queue_ratio", "flow", "trades"),
+}
+_NEEDS = ({"last", "trades"}, {"volume", "trades"})
+"""The columns that are zero in a feed without `last`, and in one without `cum_volume`."""
+_ABSENT_SHARE = 0.1
+
+
+def _marks(columns: Sequence[str], kinds: set[str]) -> Tensor:
+    return torch.tensor([column.partition(".")[0] in kinds for column in columns])
+
+
+def _opposite(column: str) -> str:
+    side, dot, name = column.partition(".")
+    return {"bid": "ask", "ask": "bid"}.get(side, side) + dot + name
+
+
+class Mirror(nn.Module):
+    """The same inputs as they would be if buyers and sellers changed places."""
+
+    signs: Tensor
+    order: Tensor
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        super().__init__()
+        order = torch.tensor([columns.index(_opposite(column)) for column in columns])
+        self.register_buffer("order", order, persistent=False)
+        self.register_buffer("signs", 1.0 - 2.0 * _marks(columns, _SIGNED), persistent=False)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values.index_select(-1, self.order) * self.signs
+
+
+class PriceLstm(ContextLstm):
+    """A narrow LSTM over the window, with dense layers over its state and the context.
+
+    In training, half of each batch is mirrored, so that no drift of the training days is
+    learned, and some rows lose `last` or `cum_volume`, so that feeds without them are familiar.
+    """
+
+    needs_window: Tensor
+    needs_context: Tensor
+
+    def __init__(self, samples: Samples, hidden: int, layers: int, width: int) -> None:
+        dense = (width, max(1, width // 2))
+        super().__init__(samples, "features", "context", hidden=hidden, layers=layers, dense=dense)
+        self.mirror_window, self.mirror_context = Mirror(FEATURES), Mirror(CONTEXT)
+        for name, columns in (("needs_window", FEATURES), ("needs_context", CONTEXT)):
+            needs = torch.stack([_marks(columns, kinds) for kinds in _NEEDS]).float()
+            self.register_buffer(name, needs, persistent=False)
+
+    def forward(self, window: Tensor, context: Tensor) -> Tensor:
+        if not self.training:
+            return super().forward(window, context)
+        absent = (
+            torch.rand(len(window), len(_NEEDS), device=window.device) < _ABSENT_SHARE
+        ).float()
+        window = window * (absent @ self.needs_window == 0)[:, None]
+        context = context * (absent @ self.needs_context == 0)
+        half = len(window) // 2
+        output = super().forward(
+            torch.cat([self.mirror_window(window[:half]), window[half:]]),
+            torch.cat([self.mirror_context(context[:half]), context[half:]]),
+        )
+        return torch.cat([-output[:half], output[half:]])
+
+
+class PaperNetwork(nn.Module):
+    """The seven published inputs, standardised, through `body`. The output is in basis points.
+
+    In training, each input is multiplied by a random factor within `noise` of one.
+    """
+
+    def __init__(self, samples: Samples, body: nn.Module, noise: float) -> None:
+        super().__init__()
+        self.noise = noise
+        self.scale = Standardise(samples, "paper")
+        self.body = body
+        self.typical_bps = 1e4 * float(samples["target"].std())
+
+    def forward(self, window: Tensor) -> Tensor:
+        if self.training:
+            window = window * torch.empty_like(window).uniform_(1 - self.noise, 1 + self.noise)
+        output: Tensor = self.body(self.scale(window)) * self.typical_bps
+        return output
+
+
+class PaperLstm(nn.Module):
+    def __init__(self, columns: int, hidden: int, layers: int, dropout: float) -> None:
+        super().__init__()
+        between = dropout if layers > 1 else 0.0
+        self.lstm = nn.LSTM(columns, hidden, layers, batch_first=True, dropout=between)
+        self.head = nn.Sequential(nn.Dropout(dropout), dense_layers(hidden, (64,), 1))
+
+    def forward(self, window: Tensor) -> Tensor:
+        _, (state, _) = self.lstm(window)
+        output: Tensor = self.head(state[-1])
+        return output
+
+
+def paper_cnn(steps: int, columns: int, width: int) -> nn.Module:
+    """One kernel across each tick's inputs, one along the window, then three dense layers."""
+    return nn.Sequential(
+        nn.Unflatten(1, (1, steps)),
+        nn.Conv2d(1, width, (1, columns)),
+        nn.ReLU(),
+        nn.Conv2d(width, width, (steps, 1)),
+        nn.ReLU(),
+        nn.Flatten(),
+        dense_layers(width, (width, width), 1),
+    )
+
+
+def paper_mlp(steps: int, columns: int, width: int) -> nn.Module:
+    return nn.Sequential(nn.Flatten(), dense_layers(steps * columns, (width, width), 1))
