@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from tickvane.tasks.base import Inputs
 from tickvane_export.samples import Predictor, Samples
+from tickvane_export.trainer import threads
 
 Table = Callable[[Inputs], NDArray[Any]]
 Column = Callable[[Samples], NDArray[Any]]
@@ -56,7 +57,9 @@ def regression(
             model = _boost((x, y, weights), arrays(valid, _VALIDATION_ROWS), params)
         elif kind == "forest":
             shape = {"min_samples_leaf": 50, "max_features": "sqrt", "max_samples": 0.5}
-            forest = RandomForestRegressor(**{"random_state": 0, "n_jobs": -1, **shape, **params})
+            forest = RandomForestRegressor(
+                **{"random_state": 0, "n_jobs": threads(), **shape, **params}
+            )
             model = forest.fit(x, y, weights)
         else:
             ridge = make_pipeline(StandardScaler(), Ridge(**{"alpha": 10.0, **params}))
@@ -76,6 +79,7 @@ def _boost(train: tuple[Any, ...], valid: tuple[Any, ...], params: dict[str, Any
         "max_bin": 127,
         "force_col_wise": True,
         "deterministic": True,
+        "num_threads": threads(),
         "verbosity": -1,
     }
     fitted, checked = (lightgbm.Dataset(x, y, weight=weights) for x, y, weights in (train, valid))

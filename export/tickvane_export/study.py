@@ -76,6 +76,7 @@ class Study:
         self.folds: list[dict[str, str | float]] = []
         self.notes: list[str] = []
         self._collected: dict[str, dict[str, Samples]] = {}
+        self._splits: dict[Samples, Split] = {}
         self._served: dict[str, dict[str, Samples]] = {}
         if MAIN not in self.samples(spec):
             raise TickvaneError(
@@ -100,7 +101,10 @@ class Study:
         return [samples.take(samples.source == index) for index in range(len(self.datasets))]
 
     def split(self, head: str = MAIN, spec: ModelSpec | None = None) -> Split:
-        return splits.split(self.samples(spec or self.spec)[head], self.bounds)
+        samples = self.samples(spec or self.spec)[head]
+        if samples not in self._splits:
+            self._splits[samples] = splits.split(samples, self.bounds)
+        return self._splits[samples]
 
     def usable_heads(self, spec: ModelSpec) -> list[str]:
         """The heads of `spec` that have enough samples."""

@@ -19,6 +19,7 @@ from tickvane_export.recipe import Network, Objective, Schedule
 from tickvane_export.samples import Predictor, Samples
 
 _CHECKS = 12
+_MAX_THREADS = 8
 _VALIDATION_ROWS = 40_000
 _PREDICTED_ROWS = 2048
 _MAX_GRADIENT_NORM = 1.0
@@ -47,6 +48,11 @@ def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def threads() -> int:
+    """Libraries count the host's cores, not the container's, and small models gain from few."""
+    return min(torch.get_num_threads(), usable_cpus(), _MAX_THREADS)
+
+
 def as_predictor(module: nn.Module, inputs: Sequence[str]) -> Predictor:
     """The module in evaluation mode, on whichever device holds its weights."""
 
@@ -73,7 +79,7 @@ def fit(
 ) -> Fit:
     """With `placebo`, labels are shuffled first, in validation too, which leaves only their
     distribution to be learned."""
-    torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
+    torch.set_num_threads(threads())
     valid = valid.thin(_VALIDATION_ROWS)
     teach = None if placebo else network.teach
     targets = teach(head, train, valid) if teach else objective.targets(train)

@@ -61,6 +61,12 @@ class ForgotBatchFirst(nn.Module):
         return self.fc(self.lstm(x)[0][:, -1])
 
 
+class LogOfVolume(PlainLstm):
+    def forward(self, raw):
+        logs = raw.float().log()
+        return super().forward(logs - logs.mean(dim=1, keepdim=True))
+
+
 class EveryStep(PlainLstm):
     def forward(self, x):
         return self.fc(self.lstm(x)[0])

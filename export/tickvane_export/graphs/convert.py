@@ -24,6 +24,8 @@ PARITY_BATCHES = (1, 2, 7, 1024)
 OPSET = 18
 _TRACED_ROWS = 3
 """Not among `PARITY_BATCHES`, so a batch axis frozen at this size cannot pass."""
+_ANY_BATCH = "forward must take any batch: write x.size(0), not len(x)"
+_NO_NAN = "it gives NaN or infinity for ordinary inputs, such as a tick with no trade"
 
 
 def summarise(error: BaseException) -> str:
@@ -48,6 +50,8 @@ def check_parity(
     largest = expected[max(expected)]
     for rows, output in expected.items():
         found = verify.run_checked(session.run, list(examples.values()), rows, largest.shape[1])
+        if not np.array_equal(np.isfinite(found), np.isfinite(output)):
+            raise TickvaneError("the graph's output is NaN for other rows than the model's")
         gap = verify.gap(found, np.concatenate([output, largest]))
         if gap > tolerance:
             raise TickvaneError(
@@ -67,6 +71,8 @@ def to_onnx(module: nn.Module, examples: Examples) -> onnx.ModelProto:
         rows: call(module, examples, rows).float().numpy().reshape(rows, -1)
         for rows in PARITY_BATCHES
     }
+    finite = all(np.isfinite(output).all() for output in expected.values())
+    hint = _ANY_BATCH if finite else _NO_NAN
     problems = []
     for exporter in (_trace, _export):
         try:
@@ -76,7 +82,7 @@ def to_onnx(module: nn.Module, examples: Examples) -> onnx.ModelProto:
             check_parity(graph.SerializeToString(), examples, expected)
             return graph
         except TickvaneError as error:
-            problems.append(f"{error} (is the batch size fixed somewhere in forward?)")
+            problems.append(f"{error} ({hint})")
         except Exception as error:  # The exporters raise errors of every kind.
             problems.append(summarise(error))
     raise TickvaneError(f"the model does not export to ONNX: {problems[0]}")

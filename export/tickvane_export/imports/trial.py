@@ -29,7 +29,7 @@ def trial_samples(spec: ModelSpec) -> dict[str, Samples]:
         ask = price + 0.01 * random.integers(1, 4, count)
         last = np.where(random.random(count) < 0.5, price, ask)
         columns = {"bid": price, "ask": ask, "bid_size": sizes(), "ask_size": sizes()}
-        columns |= {"last": last, "cum_volume": sizes().cumsum()}
+        columns |= {"last": last, "cum_volume": (sizes() * (random.random(count) < 0.9)).cumsum()}
     elif spec.task == "volume":
         stream, step_ms = "volume", _VOLUME_BAR_MS
         columns = {"volume": sizes(), "bar_ms": np.full(count, float(step_ms))}

@@ -13,23 +13,27 @@ from tickvane_export.networks.scaling import Standardise
 from tickvane_export.samples import Samples
 
 _PATCH = 10
+_RECENT = 8
+"""The last few bars' features are gated as leads too."""
 
 
 class GatedLstm(nn.Module):
     """An LSTM over the window in patches of ten bars; its state and the context gate the leads."""
 
-    def __init__(self, hidden: int = 12, dense: int = 48) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        leads = len(window.LEADS)
-        self.lstm = nn.LSTM(_PATCH * len(window.FEATURES), hidden, batch_first=True)
-        self.head = dense_layers(hidden + leads + len(window.CONTEXT), [dense], leads + 2)
+        terms = len(window.LEADS) + _RECENT * len(window.FEATURES)
+        self.lstm = nn.LSTM(_PATCH * len(window.FEATURES), 8, batch_first=True)
+        inputs = self.lstm.hidden_size + terms + len(window.CONTEXT)
+        self.head = dense_layers(inputs, [96, 48], terms + 2)
         _start_small(self.head)
 
     def forward(self, features: Tensor, leads: Tensor, context: Tensor) -> Tensor:
         patches = features.reshape(-1, window.WINDOW // _PATCH, self.lstm.input_size)
         _, (state, _) = self.lstm(patches)
-        out = self.head(torch.cat([state[-1], torch.tanh(leads / 4), context], dim=1))
-        centre = (out[:, 2:] * leads).sum(dim=1, keepdim=True) / 4 + out[:, :1]
+        terms = torch.cat([leads / 4, features[:, -_RECENT:].flatten(1)], dim=1)
+        out = self.head(torch.cat([state[-1], torch.tanh(terms), context], dim=1))
+        centre = (out[:, 2:] * terms).sum(dim=1, keepdim=True) + out[:, :1]
         return torch.cat([centre, out[:, 1:2]], dim=1)
 
 

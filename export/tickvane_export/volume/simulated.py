@@ -35,8 +35,9 @@ def _curve(random: np.random.Generator, per_day: int, size: float) -> F64:
 def _seasons(random: np.random.Generator, kinds: F64, weekdays: F64, per_day: int) -> F64:
     """`[day, bar]`: the log of the expected volume, around zero."""
     shape = _curve(random, per_day, random.uniform(0.2, 0.8))
-    if random.random() < 0.4:
-        shape += (random.random(per_day) < 0.03) * random.exponential(0.6, per_day)
+    jobs = np.arange(per_day) % random.choice([4, 6, 10, 30]) == 0
+    shape += random.choice([0, 0, 0.3, 1]) * jobs
+    shape += random.choice([0, 0.6]) * (random.random(per_day) < 0.03) * random.exponential(1, per_day)
     rest = _curve(random, per_day, random.uniform(0, 0.4)) + random.uniform(-1.2, 0.2)
     apart = random.choice([0, 0.03, 0.1])
     own = np.stack([_curve(random, per_day, apart) + random.normal(0, apart) for _ in range(7)])

@@ -34,7 +34,7 @@ _ROWS = 600_000
 _SIMULATED_SHARE = 0.3
 _NETWORK = replace(
     GATED,
-    schedule=Schedule(epochs=4, learning_rate=6e-3, weight_decay=0.05),
+    schedule=Schedule(epochs=6, learning_rate=6e-3, weight_decay=0.05),
     head_schedules={"plan": Schedule(epochs=2, learning_rate=1e-2, weight_decay=0.05)},
 )
 

@@ -54,6 +54,13 @@ class Run:
     scenario: Scenario | None
     figures: Figures
 
+    def __str__(self) -> str:
+        headline = {
+            "backlog": "{per_cpu_second:,.0f} per CPU-second",
+            "steady": "median {uncommitted_p50_ms:.1f} ms, {committed_p50_ms:.1f} ms committed",
+        }
+        return f"{self.title} ({self.scenario}): {headline[self.mode].format_map(self.figures)}"
+
 
 class Comparison:
     def __init__(self, plan: Plan, settings: Settings, kit: PeerKit | None) -> None:
@@ -67,10 +74,11 @@ class Comparison:
         workloads = [self._workload(scenario) for scenario in plan.scenarios]
         for mode in plan.modes:
             for number in range(1, plan.rounds + 1):
-                print(f"{mode}, round {number} of {plan.rounds}", file=sys.stderr)
                 for workload, name in product(workloads, plan.contenders):
                     if CONTENDERS[name].reads(workload.scenario.layout):
-                        yield await self._run(mode, name, workload)
+                        run = await self._run(mode, name, workload)
+                        print(f"[{number}/{plan.rounds}] {run}", file=sys.stderr)
+                        yield run
                 if mode == "backlog":
                     for title, rate in self._inference().items():
                         yield Run(mode, title, None, {"per_cpu_second": rate})

@@ -5,6 +5,7 @@ Each is the real command in a process of its own, so its CPU time includes start
 
 import asyncio
 import resource
+import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -141,6 +142,7 @@ def _grow(path: _Path, rows: int, folder: Path, variables: Mapping[str, str]) ->
         arguments = [path.command, "input.parquet", *path.arguments.split()]
         sizes.append(len(events))
         seconds.append(_run(arguments, folder, variables)[1])
+        print(f"{path.title}: {sizes[-1]:,} rows, {seconds[-1]:.1f} CPU s", file=sys.stderr)
     return Growth(path.title, tuple(sizes), tuple(seconds))
 
 

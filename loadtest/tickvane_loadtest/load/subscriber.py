@@ -14,6 +14,7 @@ import numpy as np
 from tickvane.adapters.kafka.cluster import Cluster, Partition
 from tickvane.adapters.kafka.reader import Reader
 from tickvane.values.arrays import F64, I64
+from tickvane.values.errors import TickvaneError
 from tickvane.values.records import Packed
 from tickvane_loadtest.load.workload import Workload
 
@@ -39,6 +40,8 @@ def audit(messages: I64, arrived: F64, span: range) -> Audit:
     """Judge forecasts, given in order of arrival as the number of the message that each answers."""
     answered, first = np.unique(messages, return_index=True)
     inside = (answered >= span.start) & (answered < span.stop)
+    if not inside.any():
+        raise TickvaneError("the contender answered its warm-up and then nothing")
     times = np.full(len(span), np.nan)
     times[answered[inside] - span.start] = arrived[first[inside]]
     return Audit(times, len(messages) - len(answered))

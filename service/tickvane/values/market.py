@@ -72,7 +72,7 @@ class Market(BaseModel):
 
 
 class Period(BaseModel):
-    """One line of the special-days file. Dates include their end; times without a zone are local."""
+    """One line of the special-days file. An end date is included; zoneless times are local."""
 
     model_config = ConfigDict(frozen=True)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from aiokafka import errors
 from aiokafka.client import AIOKafkaClient, CoordinationType
-from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.conn import AIOKafkaConnection, collect_hosts, create_conn
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 
@@ -25,6 +25,21 @@ _REFUSALS = (errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismErr
 log = logging.getLogger(__name__)
 # Its errors reach us as exceptions, and its debug lines hold credentials.
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+
+
+def _send(connection: Any, *args: Any, _plain: Any = AIOKafkaConnection.send, **named: Any) -> Any:
+    """uvloop refuses a write to a closed socket with an error that aiokafka does not expect.
+
+    It would end aiokafka's own background tasks, so it is mended here, for every connection.
+    """
+    try:
+        return _plain(connection, *args, **named)
+    except RuntimeError as error:
+        connection.close()
+        raise errors.KafkaConnectionError(f"to {connection.host}:{connection.port}") from error
+
+
+AIOKafkaConnection.send = _send
 
 
 class Partition(NamedTuple):

@@ -154,12 +154,17 @@ def close_bars(
 
 
 @kernel
-def mark_plan(clock: Any, days: Rows, partition: Any, steps: Rows, slot: int, at: int) -> None:
-    """Note that the day's plan is due, once every bar of the days before is closed."""
+def mark_plan(
+    clock: Any, days: Rows, partition: Any, steps: Rows, slot: int, ts: int, at: int
+) -> None:
+    """Note that the day's plan is due, once every bar of the days before is closed.
+
+    The record runs from `ts` to `at`. A day that was over when it began gets no plan.
+    """
     day = day_of(days, at - PLAN_AT_MS)
     if clock["cell"] < day * (DAY_MINUTES // clock["bar"]):
         return
-    if day != clock["planned"]:
+    if day != clock["planned"] and ts < days[day + 1]["start"]:
         step = steps[partition["steps"]]
         step["slot"], step["kind"], step["at"], step["cell"] = slot, PLAN, at, day
         step["ts"], step["volume"] = 0, math.nan

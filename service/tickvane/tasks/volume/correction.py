@@ -16,7 +16,7 @@ from tickvane.tasks.volume.window import LEADS, SAMPLE
 from tickvane.values.arrays import F32, F64, Mask, Rows, kernel
 
 _TERMS = len(LEADS) + 2
-_STEP = 0.004
+_STEP = 0.001
 _FADE = 0.9998
 _BOUNDS_RATE = 0.02
 _SIGMA = 1.25
@@ -59,7 +59,7 @@ def _learn(score: Any, tally: Any, volume: float) -> None:
         power += score["terms"][i] ** 2
     step = _STEP * min(max(2.0 * error, -1.0), 1.0) / math.sqrt(power)
     for i in range(_TERMS):
-        score["weights"][i] = _FADE * score["weights"][i] + step * score["terms"][i] / 4.0
+        score["weights"][i] = _FADE * score["weights"][i] + step * score["terms"][i]
     score["band_ts"], score["band"][0], score["band"][4] = score["ts"], volume, sample["usual"]
     for i in range(3):
         score["band"][i + 1] = published[i]

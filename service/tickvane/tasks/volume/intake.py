@@ -150,7 +150,7 @@ def _take(
     if finished:
         close_bars(clock, days, partition, steps, slot, now, now, finished)
     if now >= clock["plan_at"] and not (leapt and finished):
-        mark_plan(clock, days, partition, steps, slot, now)
+        mark_plan(clock, days, partition, steps, slot, ts, now)
 
 
 @kernel
@@ -217,7 +217,7 @@ def take_records(
             until = ts - partition["lateness"] - _BAR_GRACE_MS * clock["finished"]
             close_bars(clock, days, partition, steps, slot, until, ts, length == WALL)
             if ts >= clock["plan_at"]:
-                mark_plan(clock, days, partition, steps, slot, ts)
+                mark_plan(clock, days, partition, steps, slot, ts, ts)
         elif clock["end"] and ts > clock["end"] + reach:
             clock["held_ts"], clock["held_amount"], clock["held_length"] = ts, amount, length
         else:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickvane.tasks.volume.profile import LIKE_ENOUGH, usual_along
-from tickvane.values.arrays import F32, I64, Mask
-from tickvane.values.calendars import REST
+from tickvane.values.arrays import F32, I64
+from tickvane.values.calendars import REST, SPECIAL
 
 Array = NDArray[np.floating[Any]]
 _PARTS = 48
@@ -29,7 +29,7 @@ class Levels:
     """Arrays over `[symbol, lag]`, where NaN is a day with too few bars, or over `[symbol, 1]`."""
 
     days: Array
-    """Each day's size beside days of its sort, working or rest."""
+    """Each day's size beside days of its sort."""
     centre: Array
     """That of a usual like day."""
     excess: Array
@@ -43,8 +43,9 @@ class Levels:
 
     @classmethod
     def of(cls, volumes: F32, offset: Array, kinds: I64, like: F32, twin: F32) -> "Levels":
-        days = _day_sizes(volumes, offset, kinds & REST > 0)
-        effects, twins = _weekday_effects(days, kinds, twin)
+        sorts = np.where(kinds & SPECIAL, SPECIAL, kinds & REST)
+        days = _day_sizes(volumes, offset, sorts)
+        effects, twins = _weekday_effects(days, sorts, twin)
         centre = np.nan_to_num(np.log(usual_along(np.exp(days / 2), like)[0]))[:, None]
         excess = (days - effects - centre).clip(-0.9, 0.9)
         weights = 0.5 ** (_age(days) / 5) * np.where(like > LIKE_ENOUGH, 1, 0.3)
@@ -65,23 +66,24 @@ def _age(days: Array) -> Array:
     return np.cumsum(~np.isnan(days), axis=1).clip(1).astype(np.float64)
 
 
-def _day_sizes(volumes: F32, offset: Array, rest: Mask) -> Array:
+def _day_sizes(volumes: F32, offset: Array, sorts: I64) -> Array:
     cuts = np.arange(0, volumes.shape[2], math.ceil(volumes.shape[2] / _PARTS))
     counts = np.add.reduceat(volumes >= 0, cuts, axis=2, dtype=np.float32)
     parts = np.add.reduceat(np.fmax(volumes, 0), cuts, axis=2) / counts + offset[..., None]
     roots = np.sqrt(parts).swapaxes(1, 2)
-    sorts = np.stack([usual_along(roots, rest == sort)[0] for sort in (False, True)], axis=1)
-    normal = np.nan_to_num(sorts)[:, rest.astype(np.int64)]
+    present, which = np.unique(sorts, return_inverse=True)
+    normals = np.stack([usual_along(roots, sorts == sort)[0] for sort in present], axis=1)
+    normal = np.nan_to_num(normals)[:, which]
     sizes = usual_along(np.sqrt(parts / normal), normal)[0]
     seen = (normal * (counts > 0)).sum(axis=2) / normal.sum(axis=2)
     return np.where(seen > 0.25, np.log(sizes), np.nan)
 
 
-def _weekday_effects(days: Array, kinds: I64, twin: F32) -> tuple[Array, Array]:
+def _weekday_effects(days: Array, sorts: I64, twin: F32) -> tuple[Array, Array]:
     """Each day's effect, from the other days of its weekday; today's comes from its twins."""
     known, lag = ~np.isnan(days), np.arange(days.shape[1])
     apart = np.abs(lag[:, None] - lag)
-    same_sort = (kinds[:, None] ^ kinds) & REST == 0
+    same_sort = sorts[:, None] == sorts
     nearby = (apart > 0) * 0.5 ** (apart / 3) * np.where(same_sort, 1, 0.3)
     values = np.where(known, days, 0)
     bumps = known * (values - values @ nearby / (known @ nearby + 1e-30)).clip(-0.5, 0.5)

@@ -1,7 +1,7 @@
 """The seasonal profile: what past days say about a time of day.
 
-There are two weightings of past days. *Like* days share only today's being a working day or a
-rest day, so there are many and they are recent. *Twin* days also share its weekday or its place
+There are two weightings of past days. *Like* days share only today's sort (working, rest or
+special), so there are many and they are recent. *Twin* days also share its weekday or its place
 next to a day off, so there are few and they match better.
 """
 
@@ -44,10 +44,11 @@ def weigh_days(days: Rows, today: int, late: bool, like: F32, twin: F32) -> None
     like[0] = twin[0] = 0.0
     for lag in range(1, len(like)):
         differs = kind ^ days[today - lag]["kind"]
-        weight = 1e-8 if differs & REST else 0.2 if differs & ~kind & UNUSUAL else 1.0
+        weight = 0.2 if differs & ~kind & UNUSUAL else 1.0
+        weight = 1e-8 if differs & REST else 1e-3 if differs & SPECIAL else weight
         match = 1.0
         if kind & ~differs & SPECIAL:
-            match = 5.0
+            weight = 1.0
         elif (days[today + side]["kind"] ^ days[today - lag + side]["kind"]) & REST:
             match = 1e-4
         elif lag % 7 or kind & (HOLIDAY | MAKE_UP):

@@ -22,7 +22,6 @@ from tickvane.tasks.volume.next_bar import NextBars
 from tickvane.tasks.volume.planner import DayPlans, take_due, warn_if_calendar_ends
 from tickvane.tasks.volume.seeding import PIECES, rebuilding_steps, take_history
 from tickvane.tasks.volume.store import Store
-from tickvane.tasks.volume.window import WINDOW
 from tickvane.values.arrays import F64, I64, Rows
 from tickvane.values.calendars import zone_of
 from tickvane.values.errors import StateError
@@ -102,14 +101,11 @@ class VolumeTask(Task):
             bars.columns["volume"],
             bars.columns["bar_ms"],
         )
-        seeded, counts = np.unique(slots, return_counts=True)
         for table in (store.clocks, store.trails, self._pieces):
-            table.dirty[0, seeded] = True
+            table.dirty[0][slots] = True
         if refused:
             self.tally["unusable"] += refused
             _log.warning("%d bars of history fit no open bar of their symbol", refused)
-        # A window is rebuilt when next needed, or now if that adds little to this call.
-        self._rebuild(seeded[counts >= 4 * WINDOW])
 
     def forget_model(self) -> None:
         self._scores.clear(np.arange(self.state.capacity))

@@ -1,0 +1,187 @@
+"""`tickvane export` on users' own models."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from tests.offline import users
+from tickvane.adapters.runtime import head_shapes, load_model
+from tickvane.app.cli import main
+from tickvane.app.replay import replay
+from tickvane.tasks.base import Lineup
+from tickvane.tasks.price.spec import price_spec
+from tickvane_export.collect import collect
+from tickvane_export.graphs import convert
+from tickvane_export.samples import Dataset
+from tickvane_loadtest.market import quotes
+
+WIDTH = head_shapes(price_spec(), "main")["features"][1]
+STATED = ("--inputs", "features", "--unit", "bps")
+
+
+@pytest.fixture(scope="module")
+def events():
+    return quotes(2, 600)
+
+
+@pytest.fixture(scope="module")
+def batch(events):
+    return collect(price_spec(("features", "raw")), [Dataset(events)])["main"].batch()
+
+
+@pytest.fixture
+def export(tmp_path, capsys):
+    """Export, and return the loaded model or else the error's text."""
+
+    def run(source, *flags):
+        status = main(
+            ["export", str(source), "--task", "price", "--out", str(tmp_path / "b"), *flags]
+        )
+        error = capsys.readouterr().err
+        assert error.count("\n") == status
+        assert (tmp_path / "b").exists() != status
+        return error if status else load_model("price", tmp_path / "b")
+
+    return run
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Save a new module's weights. Return it, and the arguments that export it."""
+
+    def save(kind, width=WIDTH, wrap=lambda weights: weights):
+        torch.manual_seed(0)
+        module = kind(width).eval()
+        torch.save(wrap(module.state_dict()), tmp_path / "weights.pt")
+        source = f"{users.__file__}:{kind.__name__}"
+        return module, (tmp_path / "weights.pt", "--module", source, "--arg", f"n_features={width}")
+
+    return save
+
+
+def assert_parity(model, module, batch, name="features", time_first=False):
+    for rows in (1, 2, 7, 1024):
+        window = torch.tensor(batch[name][:rows])
+        output = module(window.transpose(0, 1) if time_first else window)
+        output = output[0] if isinstance(output, tuple) else output
+        found = model.run({name: batch[name][:rows]})
+        np.testing.assert_allclose(found, output.detach().reshape(rows, 1), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [users.PlainLstm, users.AttentionBiLstm, users.TimeFirstGru])
+def test_a_users_model_exports_and_serves_with_parity(export, saved, batch, events, kind):
+    module, source = saved(kind)
+    model = export(*source, *STATED)
+    assert_parity(model, module, batch, time_first=kind is users.TimeFirstGru)
+    assert sum(map(len, replay(events, {"price": Lineup(model)}))) == 2 * (600 - 9)
+
+
+def test_raw_prices_reach_a_users_own_scaling_as_float64(export, saved, batch):
+    module, source = saved(users.OwnScaling, 2)
+    model = export(*source, "--inputs", "raw", "--unit", "bps")
+    assert_parity(model, module, {"raw": batch["raw"] + 1e6}, "raw")
+
+
+def test_stated_timing_goes_into_the_manifest(export, saved):
+    _, source = saved(users.PlainLstm)
+    spec = export(*source, *STATED, "--window", "30", "--horizon", "5", "--interval", "1m").spec
+    assert (spec.window, spec.horizon, spec.interval_ms, spec.gap_ms) == (30, 5, 60_000, 600_000)
+    assert (spec.unit, spec.origin) == ("bps", "user")
+
+
+def test_a_lightning_checkpoint_brings_its_constructor_arguments(export, saved, batch):
+    def wrap(weights):
+        return {
+            "epoch": 3,
+            "state_dict": {f"model.{key}": weight for key, weight in weights.items()},
+            "hyper_parameters": {"n_features": WIDTH, "learning_rate": 0.01},
+        }
+
+    module, source = saved(users.PlainLstm, wrap=wrap)
+    assert_parity(export(*source[:3], *STATED), module, batch)
+
+
+def test_weights_outside_the_model_are_dropped_only_on_request(export, saved, batch):
+    def wrap(weights):
+        return {"scaler.mean": torch.ones(1)} | {f"net.{key}": w for key, w in weights.items()}
+
+    module, source = saved(users.PlainLstm, wrap=wrap)
+    assert "scaler.mean" in export(*source, *STATED)
+    assert_parity(export(*source, *STATED, "--prefix", "net."), module, batch)
+
+
+def onnx_file(folder, module, shape, axes):
+    with warnings.catch_warnings(action="ignore"):
+        options = {"input_names": ["x"], "dynamic_axes": {"x": axes}, "dynamo": False}
+        torch.onnx.export(module, (torch.zeros(shape),), folder / "own.onnx", **options)
+    return folder / "own.onnx"
+
+
+@pytest.mark.parametrize(("kind", "axis"), [(users.AttentionBiLstm, 0), (users.TimeFirstGru, 1)])
+def test_an_onnx_file_may_have_either_batch_axis(export, saved, batch, tmp_path, kind, axis):
+    module, _ = saved(kind)
+    file = onnx_file(tmp_path, module, (10, 10, WIDTH), {axis: "n"})
+    assert_parity(export(file, *STATED), module, batch, time_first=axis == 1)
+
+
+def test_an_onnx_file_with_a_frozen_batch_is_refused(export, saved, tmp_path):
+    file = onnx_file(tmp_path, saved(users.PlainLstm)[0], (1, 10, WIDTH), {})
+    assert "batch axis is frozen" in export(file, *STATED)
+
+
+def test_a_batch_frozen_by_tracing_is_caught(export, saved, monkeypatch):
+    monkeypatch.setattr(convert, "_export", convert._trace)
+    assert "must take any batch" in export(*saved(users.RowByRow)[1], *STATED)
+
+
+@pytest.mark.parametrize(
+    ("kind", "width", "flags", "cause"),
+    [
+        (users.PlainLstm, 3, STATED, f"Expected 3, got {WIDTH}"),
+        (users.EveryStep, WIDTH, STATED, "expected the output [37, 1], found [37, 10, 1]"),
+        (users.ForgotBatchFirst, WIDTH, STATED, "rows must not affect each other"),
+        (users.LogOfVolume, 6, ("--inputs", "raw", "--unit", "bps"), "NaN or infinity"),
+        (users.PlainLstm, WIDTH, STATED[:2], "must state its --inputs (from features [batch, 10"),
+        (users.PlainLstm, WIDTH, (*STATED, "--unit", "pips"), "unit is one of"),
+        (users.PlainLstm, WIDTH, (*STATED, "--inputs", "book"), "it offers features"),
+        (users.PlainLstm, WIDTH, (*STATED, "--window", "0"), "window"),
+        (users.PlainLstm, WIDTH, (*STATED, "--name", "a b"), "letters, digits"),
+        (users.PlainLstm, WIDTH, (*STATED, "--output", "2"), "--output must name"),
+        (
+            users.PlainLstm,
+            WIDTH,
+            (*STATED, "--arg", "hidden=4"),
+            f"expected [16, {WIDTH}], found [64",
+        ),
+        (users.PlainLstm, WIDTH, (*STATED, "--arg", "layers=1"), "weights that the class lacks"),
+        (users.PlainLstm, WIDTH, (*STATED, "--arg", "layers=3"), "expected the weight"),
+        (users.PlainLstm, WIDTH, (*STATED, "--arg", "depth=3"), "unexpected keyword"),
+        (users.PlainLstm, WIDTH, (*STATED, "--module", "absent.py:Net"), "cannot import"),
+    ],
+)
+def test_a_mistake_is_named(export, saved, kind, width, flags, cause):
+    assert cause in export(*saved(kind, width)[1], *flags)
+
+
+def test_code_in_a_checkpoint_is_never_run(export, saved, tmp_path):
+    class Touch:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    _, source = saved(users.PlainLstm, wrap=lambda weights: {"state_dict": weights, "x": Touch()})
+    assert "not a file of plain weights" in export(*source, *STATED)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("name", ["junk.onnx", "junk.npz"])
+def test_a_file_of_another_kind_is_refused(export, tmp_path, name):
+    (tmp_path / name).write_text("symbol,ts\n")
+    assert name in export(tmp_path / name, *(STATED if name.endswith("onnx") else ()))
+
+
+def test_without_the_train_extra_the_error_says_how_to_install_it(export, monkeypatch):
+    monkeypatch.setattr("tickvane_export.extra.find_spec", lambda name: None)
+    assert 'pip install ".[train]"' in export("model.onnx", *STATED)

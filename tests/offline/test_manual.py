@@ -1,0 +1,70 @@
+"""Runs the examples of docs/training.md, in order."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tickvane.adapters.runtime import load_model
+from tickvane.app.cli import main
+from tickvane.values.errors import TickvaneError
+from tickvane_export import starters
+from tickvane_export.arrays import training_arrays
+from tickvane_loadtest.market import quotes
+
+PAGE = Path(__file__).parents[2] / "docs" / "training.md"
+SHORT = ["--max-steps", "30", "--seeds", "1", "--folds", "0"]
+
+
+@pytest.fixture
+def file(tmp_path):
+    events = quotes(2, 3000)
+    table = pl.DataFrame({"symbol": events.symbols, "ts": events.ts, **events.columns})
+    table.fill_nan(None).write_parquet(tmp_path / "quotes.parquet")
+    return tmp_path / "quotes.parquet"
+
+
+def test_the_examples_run(file, monkeypatch):
+    monkeypatch.chdir(file.parent)
+    monkeypatch.syspath_prepend(file.parent)
+    for language, code in re.findall(r"```(sh|python)\n(.*?)```", PAGE.read_text(), re.DOTALL):
+        if saved := re.match(r"# (\S+\.py)\n", code):
+            Path(saved[1]).write_text(code)
+        elif language == "python":
+            exec(code, {})
+        else:
+            for line in code.replace("\\\n", "").splitlines():
+                _, *words = shlex.split(line)
+                assert main(words + SHORT * (words[0] == "train")) == 0
+    assert json.loads(Path("reports/price/report.json").read_text())["verdict"]
+    assert load_model("price", Path("models/mine")).spec.unit == "bps"
+
+
+def test_targets_come_in_the_stated_unit(file):
+    targets = {}
+    for unit in ("relative", "bps", "change", "price"):
+        raw, targets[unit] = training_arrays(file, "price", ["raw"], unit, window=5).test[:]
+    mid = raw[:, -1, :2].mean(axis=1, keepdims=True)
+    assert raw.shape[1:] == (5, 6)
+    np.testing.assert_allclose(targets["bps"], 1e4 * targets["relative"], atol=1e-4)
+    np.testing.assert_allclose(targets["change"], mid * targets["relative"], atol=1e-6)
+    np.testing.assert_allclose(targets["price"], mid + targets["change"], rtol=1e-6)
+
+
+def test_reading_options_are_those_of_the_command_line(file):
+    assert set(training_arrays(file, "price", ["raw"], "bps", symbol="SIM1").train.symbols) == {
+        "SIM1"
+    }
+    with pytest.raises(TickvaneError, match="--zone"):
+        training_arrays(file, "price", ["raw"], "bps", zone="UTC")
+
+
+@pytest.mark.parametrize("task", ["price", "volume"])
+def test_rebuilding_a_starter_names_the_file_that_it_lacks(tmp_path, monkeypatch, task):
+    monkeypatch.setattr("sys.argv", ["starters", str(tmp_path), task, "--out", str(tmp_path)])
+    with pytest.raises(SystemExit, match=r"\.parquet"):
+        starters.main()
