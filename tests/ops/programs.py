@@ -1,5 +1,6 @@
 """Outside programs that these tests use where they are installed."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,7 +12,8 @@ DEPLOY = ROOT / "deploy"
 
 
 def find(program):
-    return shutil.which(program) or pytest.skip(f"{program} is not installed")
+    give_up = pytest.fail if os.getenv("REQUIRE_PROGRAMS") else pytest.skip
+    return shutil.which(program) or give_up(f"{program} is not installed")
 
 
 def run(program, *arguments, stdin=""):

@@ -96,8 +96,8 @@ def test_compose_resolves_and_mounts_files_that_exist():
     assert {Path(mount["source"]).exists() for mount in mounts if mount["type"] == "bind"} == {True}
 
 
-def test_the_dockerfile_passes_hadolint():
-    assert run("hadolint", ROOT / "Dockerfile") == ""
+def test_the_dockerfile_passes_its_linter():
+    assert run("dockerfile-utils", "lint", ROOT / "Dockerfile") == ""
 
 
 def test_the_entrypoint_copies_the_kernels_and_passes_arguments_on(tmp_path):
