@@ -34,6 +34,8 @@ def _send(connection: Any, *args: Any, _plain: Any = AIOKafkaConnection.send, **
     """
     try:
         return _plain(connection, *args, **named)
+    except errors.KafkaError:  # These are runtime errors too.
+        raise
     except RuntimeError as error:
         connection.close()
         raise errors.KafkaConnectionError(f"to {connection.host}:{connection.port}") from error
