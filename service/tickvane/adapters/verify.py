@@ -81,7 +81,11 @@ def reference_output(run: Run, arrays: Arrays, width: int) -> F32:
 
 
 def check_agreement(run: Run, arrays: Arrays, reference: F32, sizes: Sequence[int]) -> None:
-    """A row's output must not depend on the batch it is in, nor on which graph computes it."""
+    """A row's output must not depend on the batch it is in, nor on which graph computes it.
+
+    Rows are taken from the end: a batch read as a sequence leaves its first rows as they were.
+    """
+    arrays, reference = [array[::-1] for array in arrays], reference[::-1]
     for rows in sizes:
         repeated = np.arange(rows) % len(reference)
         batch = [array[repeated] for array in arrays]
