@@ -6,11 +6,14 @@ content of their contexts, because a full run takes a quarter of an hour.
 
 import hashlib
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.backends import mkldnn
 
 from tickvane.values.arrays import F64, I64
 from tickvane.values.errors import TickvaneError
@@ -29,8 +32,21 @@ def _pipeline() -> Any:
     try:
         from chronos import Chronos2Pipeline
     except ImportError as error:
-        raise TickvaneError('Chronos-2 needs: pip install "tickvane[chronos]"') from error
-    return Chronos2Pipeline.from_pretrained("amazon/chronos-2", device_map="cpu")
+        raise TickvaneError('Chronos-2 needs: pip install chronos-forecasting') from error
+    pipeline = Chronos2Pipeline.from_pretrained(
+        "amazon/chronos-2", device_map="cpu", use_kernels=False
+    )
+    for layer in pipeline.model.modules():
+        if isinstance(layer, nn.Linear) and mkldnn.is_available():
+            layer.forward = partial(_linear, layer)  # type: ignore[method-assign]
+    return pipeline
+
+
+def _linear(layer: nn.Linear, values: Tensor) -> Tensor:
+    """The same float32 product through oneDNN, twice as fast as MKL's on AMD processors."""
+    linear = torch.ops.mkldnn._linear_pointwise
+    product: Tensor = linear(values, layer.weight, layer.bias, "none", [], "")
+    return product
 
 
 def _forecast(contexts: list[F64], steps: int, cache_folder: Path) -> tuple[F64, float]:
