@@ -178,9 +178,9 @@ tests:
         alertname: TickvaneTrafficBelowBand
         exp_alerts:
           - exp_labels: {symbol: outage, severity: warning}
-            exp_annotations: {summary: Traffic for outage has been below its band for four bars.}
+            exp_annotations: {summary: Traffic for outage fell below its band and has stayed low.}
       - eval_time: 4m30s
         alertname: TickvaneTrafficAboveBand
         exp_alerts:
           - exp_labels: {symbol: surge, severity: warning}
-            exp_annotations: {summary: Traffic for surge has been above its band for four bars.}
+            exp_annotations: {summary: Traffic for surge rose above its band and has stayed high.}

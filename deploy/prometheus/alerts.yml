@@ -92,19 +92,35 @@ groups:
           summary: The 90% {{ $labels.task }} bounds hold {{ $value | humanizePercentage }} of outcomes.
 
   # For the symbols in `watch`. One bar in ten leaves a 90% band by chance, so these rules ask for
-  # several in a row. With bars longer than a minute, stretch `for` to match.
+  # four in a row. With bars longer than a minute, stretch `for` to match.
+  # The band follows a lasting change within a few bars. So once an alert is pending, it also holds
+  # for as long as traffic is far from the profile's usual level, which does not follow.
   - name: tickvane-traffic
     rules:
       - alert: TickvaneTrafficBelowBand
-        expr: tickvane_volume{kind="actual"} < ignoring (kind) tickvane_volume{kind="lower"}
+        expr: >-
+          max by (job, symbol) (
+            tickvane_volume{kind="actual"} < ignoring (kind) tickvane_volume{kind="lower"}
+            or (
+              tickvane_volume{kind="actual"} == 0
+              or tickvane_volume{kind="actual"} < ignoring (kind) tickvane_volume{kind="usual"} / 4
+            ) and on (job, symbol) ALERTS{alertname="TickvaneTrafficBelowBand"}
+          )
         for: 3m30s
+        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Traffic for {{ $labels.symbol }} has been below its band for four bars.
+          summary: Traffic for {{ $labels.symbol }} fell below its band and has stayed low.
 
       - alert: TickvaneTrafficAboveBand
-        expr: tickvane_volume{kind="actual"} > ignoring (kind) tickvane_volume{kind="upper"}
+        expr: >-
+          max by (job, symbol) (
+            tickvane_volume{kind="actual"} > ignoring (kind) tickvane_volume{kind="upper"}
+            or tickvane_volume{kind="actual"} > ignoring (kind) tickvane_volume{kind="usual"} * 4
+            and on (job, symbol) ALERTS{alertname="TickvaneTrafficAboveBand"}
+          )
         for: 3m30s
+        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Traffic for {{ $labels.symbol }} has been above its band for four bars.
+          summary: Traffic for {{ $labels.symbol }} rose above its band and has stayed high.

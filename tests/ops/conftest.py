@@ -12,7 +12,9 @@ async def page():
     problems = []
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=find("chromium"))
-        page = await browser.new_page(viewport={"width": 1360, "height": 860})
+        page = await browser.new_page(
+            viewport={"width": 1360, "height": 860}, device_scale_factor=1.5
+        )
         page.on("pageerror", problems.append)
         page.on("dialog", problems.append)
         page.on("console", lambda m: m.type == "error" and not _offline(m) and problems.append(m))

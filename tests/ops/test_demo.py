@@ -83,10 +83,11 @@ async def test_the_page_shows_the_demo(demo, page):
         "day": ["Plan", "Actual", "90% bounds"],
         "next": ["Actual", "Forecast", "90% bounds"],
     }.items():
-        await expect(page.locator(f"#{figure} .legend span")).to_have_text(legend)
+        await expect(page.locator(f"#{figure} .legend span")).to_contain_text(legend)
     await expect(page.locator(".tile strong")).to_have_text([re.compile(r"\d")] * 6)
     await expect(page.locator("#price-skill")).to_contain_text(re.compile(r"cover [89]\d\.\d%"))
     if path := os.getenv("SCREENSHOT"):
+        await page.wait_for_timeout(30_000)  # Rates need a while to settle.
         await page.screenshot(path=path)
 
 

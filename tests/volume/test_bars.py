@@ -96,7 +96,7 @@ def test_on_the_wall_clock_zero_traffic_lowers_forecasts_and_a_silent_feed_does_
         own = desk.forecasts.filter(symbol="A")
         assert own["ts"].to_list() == list(range(T + MINUTE, T + 80 * MINUTE + 1, MINUTE))
         last[busy] = own["volume"][-1]
-        assert (desk.task.band(0) is not None) == busy
+        assert desk.task.band(0).actual == 0
     assert last[True] < 5
     assert last[False] == pytest.approx(60, rel=0.05)
 

@@ -130,11 +130,17 @@ class VolumeTask(Task):
                     )
 
     def band(self, slot: int) -> views.Band | None:
-        """None until a bar with a forecast has closed, and while the feed is missing."""
+        """None until a bar with a forecast has closed.
+
+        While the feed is missing it is a zero beside the newest forecast, so that alerts see it.
+        """
         score, clock = self._scores.rows[0, slot], self._store.clocks.rows[0, slot]
         bar_ms = int(clock["bar"]) * MINUTE_MS
-        if not score["band_ts"] or clock["closed"] - score["band_ts"] >= 2 * bar_ms:
+        if not score["band_ts"]:
             return None
+        if clock["closed"] - score["band_ts"] >= 2 * bar_ms:
+            values = np.r_[0, score["published"], score["sample"]["usual"]].clip(0).tolist()
+            return views.Band(int(clock["closed"]) - bar_ms, bar_ms, *values)
         return views.Band(int(score["band_ts"]), bar_ms, *score["band"].clip(0).tolist())
 
     def today(self, slot: int) -> views.Today | None:
