@@ -47,7 +47,7 @@ function drawPrice({ price }) {
     layer("band", "forecast", "90% bounds", pick("lower", "upper")),
     layer("line", "forecast", "Forecast", pick("change")),
     layer("line", "actual", "What happened", pick("outcome")),
-    layer("dots", "miss", "", series(misses, Infinity, "outcome")),
+    layer("dots", "miss", "Outside", series(misses, Infinity, "outcome")),
   ];
   draw($("#mid"), { layers: mid, format: exact, marks }, empty);
   draw($("#change"), { layers: change, format: signed }, empty);
@@ -81,7 +81,7 @@ function drawVolume({ volume, today }) {
     layer("band", "forecast", "90% bounds", series(recent(forecasts), barMs, "lower", "upper")),
     layer("line", "forecast", "Forecast", series(recent(forecasts), barMs, "volume")),
     { ...layer("columns", "actual", "Actual", series(recent(closed), barMs, "actual")), barMs },
-    layer("dots", "miss", "", misses.map(({ ts }) => [ts, actual.get(ts)])),
+    layer("dots", "miss", "Outside", misses.map(({ ts }) => [ts, actual.get(ts)])),
     layer("dots", "forecast", "", last ? [[last.ts, last.volume]] : []),
   ];
   draw($("#next"), { layers: next, format: rough, tz }, "Waiting for the next bar to close.");

@@ -41,7 +41,7 @@ function tile(id, name, value, note, meaning) {
 function scoreTile(samples, task, name) {
   const [skill] = select(samples, "skill_ratio", `task="${task}"`, 'forecast="published"');
   const [coverage] = select(samples, "coverage_ratio", `task="${task}"`);
-  const note = coverage ? `Bounds cover ${percent(coverage.value)}` : "No outcome is known yet";
+  const note = coverage ? `90% bounds cover ${percent(coverage.value)}` : "No outcome is known yet";
   const meaning = "The share of squared error saved against assuming no change, over all symbols";
   return tile(`${task}-skill`, name, percent(skill?.value), note, meaning);
 }
@@ -55,8 +55,8 @@ export function showTiles(text) {
   const rate = (name) => rough(((total(after, name) - total(before, name)) * 1000) / (now.at - scrapes[0].at));
   const recent = "Since this page opened, and over the last minute at most";
   $("#tiles").replaceChildren(
-    scoreTile(after, "price", "Price skill"),
-    scoreTile(after, "volume", "Volume skill"),
+    scoreTile(after, "price", "Price skill against no change"),
+    scoreTile(after, "volume", "Volume skill against last bar"),
     tile("throughput", "Forecasts a second", rate("forecasts_total"), `From ${rate("records_total")} records a second`, recent),
     tile("latency", "Median latency", latency(before, after, 0.5), `99th percentile ${latency(before, after, 0.99)}`, recent),
     tile("lag", "Consumer lag", rough(total(after, "consumer_lag")), "Records not yet read", "On this replica's partitions"),
