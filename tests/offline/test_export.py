@@ -71,7 +71,9 @@ def assert_parity(model, module, batch, name="features", time_first=False):
         np.testing.assert_allclose(found, output.detach().reshape(rows, 1), atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", [users.PlainLstm, users.AttentionBiLstm, users.TimeFirstGru])
+@pytest.mark.parametrize(
+    "kind", [users.PlainLstm, users.AttentionBiLstm, users.TimeFirstGru, users.Differenced]
+)
 def test_a_users_model_exports_and_serves_with_parity(export, saved, batch, events, kind):
     module, source = saved(kind)
     model = export(*source, *STATED)
@@ -83,6 +85,12 @@ def test_raw_prices_reach_a_users_own_scaling_as_float64(export, saved, batch):
     module, source = saved(users.OwnScaling, 2)
     model = export(*source, "--inputs", "raw", "--unit", "bps")
     assert_parity(model, module, {"raw": batch["raw"] + 1e6}, "raw")
+
+
+def test_the_forecast_may_be_a_later_output(export, saved, batch):
+    module, source = saved(users.ForecastSecond)
+    assert "--output names another" in export(*source, *STATED)
+    assert_parity(export(*source, *STATED, "--output", "1"), lambda x: module(x)[1], batch)
 
 
 def test_stated_timing_goes_into_the_manifest(export, saved):
@@ -162,7 +170,8 @@ def test_a_batch_frozen_by_tracing_is_caught(export, saved, monkeypatch):
         (users.PlainLstm, WIDTH, (*STATED, "--module", "absent.py:Net"), "cannot import"),
     ],
 )
-def test_a_mistake_is_named(export, saved, kind, width, flags, cause):
+def test_a_mistake_is_named(export, saved, monkeypatch, kind, width, flags, cause):
+    monkeypatch.setattr(convert, "_export", convert._trace)  # The second exporter is slow.
     assert cause in export(*saved(kind, width)[1], *flags)
 
 

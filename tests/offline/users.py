@@ -13,7 +13,7 @@ class PlainLstm(nn.Module):
         self.fc = nn.Linear(hidden, 1)
 
     def forward(self, x):
-        h0 = torch.zeros(self.lstm.num_layers, x.size(0), self.lstm.hidden_size)
+        h0 = torch.zeros(self.lstm.num_layers, len(x), self.lstm.hidden_size)
         out, _ = self.lstm(x, (h0, h0.clone()))
         return self.fc(out[:, -1, :]).squeeze()
 
@@ -51,6 +51,13 @@ class OwnScaling(PlainLstm):
         return super().forward(((raw[:, :, :2] / mid - 1) * 1e4).float())
 
 
+class Differenced(PlainLstm):
+    """The tracing exporter does not know `diff`."""
+
+    def forward(self, x):
+        return super().forward(x.diff(dim=1))
+
+
 class ForgotBatchFirst(nn.Module):
     def __init__(self, n_features):
         super().__init__()
@@ -70,6 +77,11 @@ class LogOfVolume(PlainLstm):
 class EveryStep(PlainLstm):
     def forward(self, x):
         return self.fc(self.lstm(x)[0])
+
+
+class ForecastSecond(PlainLstm):
+    def forward(self, x):
+        return self.lstm(x)[0], super().forward(x)
 
 
 class RowByRow(PlainLstm):

@@ -27,11 +27,14 @@ class _Adapted(nn.Module):
         self.module = module
         self.time_first = time_first
         self.output = output
+        self.several = False
 
     def forward(self, *arrays: Tensor) -> Tensor:
         if self.time_first:
             arrays = tuple(a.transpose(0, 1).contiguous() if a.dim() == 3 else a for a in arrays)
-        return _choose(self.module(*arrays), self.output).float()
+        result = self.module(*arrays)
+        self.several |= not isinstance(result, Tensor)
+        return _choose(result, self.output).float()
 
 
 def _choose(result: Any, output: str | None) -> Tensor:
@@ -56,10 +59,15 @@ def module_graph(
         try:
             _try_module(adapted, typed, width)
         except TickvaneError as error:
-            problems.append(error)
+            problems.append(_hinted(error, adapted.several and not output))
         else:
             return to_onnx(adapted, typed)
     raise problems[1]
+
+
+def _hinted(error: TickvaneError, guessed: bool) -> TickvaneError:
+    hint = "the first of its outputs was taken for the forecast, and --output names another"
+    return TickvaneError(f"{error} ({hint})") if guessed else error
 
 
 def _try_module(module: nn.Module, examples: Examples, width: int) -> None:
@@ -91,6 +99,7 @@ def file_graph(
     if (output or "0") not in outputs:
         names = ", ".join(each.name for each in graph.graph.output)
         raise TickvaneError(f"--output must name one of the graph's outputs: {names}")
+    several = len(graph.graph.output) > 1
     kept = copy.deepcopy(outputs[output or "0"])
     del graph.graph.output[:]
     graph.graph.output.append(kept)
@@ -101,7 +110,7 @@ def file_graph(
             verify.check_inputs(session, {name: a.shape[1:] for name, a in examples.items()})
             _try(session.run, examples, width, PARITY_BATCHES)
         except TickvaneError as error:
-            problems.append(error)
+            problems.append(_hinted(error, several and not output))
         else:
             return candidate
     raise problems[0]

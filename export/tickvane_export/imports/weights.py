@@ -124,5 +124,11 @@ def _run_file(path: Path) -> object:
     spec = importlib.util.spec_from_file_location("user_model", path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    vars(module)["len"] = _length
     spec.loader.exec_module(module)
     return module
+
+
+def _length(sized: Any) -> int:
+    """`len` in the user's file. The built-in one would freeze the batch size into the graph."""
+    return sized.size(0) if isinstance(sized, Tensor) else len(sized)
