@@ -23,6 +23,8 @@ Kind = Literal["ridge", "boosting", "forest"]
 _ROWS: dict[Kind, int] = {"ridge": 200_000, "boosting": 400_000, "forest": 100_000}
 """Libraries fit in memory, so each gets a random sample of at most this many rows."""
 _VALIDATION_ROWS = 50_000
+_PENALTIES = (1e-4, 1e-2, 0.1, 1.0, 10.0)
+"""Ridge's, for each row."""
 
 
 def flatten(*names: str) -> Table:
@@ -62,11 +64,21 @@ def regression(
             )
             model = forest.fit(x, y, weights)
         else:
-            ridge = make_pipeline(StandardScaler(), Ridge(**{"alpha": 10.0, **params}))
-            model = ridge.fit(x.astype(np.float64), y, ridge__sample_weight=weights)
+            model = _ridge((x, y, weights), arrays(valid, _VALIDATION_ROWS), params)
         return lambda batch: model.predict(table(batch).astype(np.float32, copy=False))
 
     return fit
+
+
+def _ridge(train: tuple[Any, ...], valid: tuple[Any, ...], params: dict[str, Any]) -> Any:
+    """Validation picks the penalty: overlapping labels need far more than their count suggests."""
+    x, y, weights = train
+    scaler = StandardScaler().fit(x)
+    x = scaler.transform(x.astype(np.float64))
+    total = len(y) if weights is None else float(weights.sum())
+    ridges = (Ridge(**{"alpha": share * total, **params}) for share in _PENALTIES)
+    fitted = [make_pipeline(scaler, ridge.fit(x, y, weights)) for ridge in ridges]
+    return max(fitted, key=lambda model: model.score(*valid))
 
 
 def _boost(train: tuple[Any, ...], valid: tuple[Any, ...], params: dict[str, Any]) -> Any:
