@@ -12,12 +12,16 @@ DAY = 86_400_000
 START = 946_684_800_000
 
 
-def walk(symbols, bars, seed, momentum=0.0):
-    """Bars cut from a random walk of 1% a day. `momentum` is the autocorrelation of returns."""
+def walk(symbols, bars, seed, lead=0.0):
+    """Bars cut from a random walk of 1% a day.
+
+    Volume one deviation above usual adds `lead` to the return two days later. Momentum would not
+    do as a planted signal: the Markov table, which is a naive baseline, would hold it too.
+    """
     random = np.random.default_rng(seed)
     steps = random.normal(0, 0.01 / np.sqrt(8), (bars, symbols, 8))
-    for day in range(1, bars):
-        steps[day] += momentum * steps[day - 1].mean(axis=1, keepdims=True)
+    activity = random.normal(size=(bars, symbols))
+    steps[2:] += lead * activity[:-2, :, None] / 8
     totals = steps.sum(axis=2)
     prices = 100 * np.exp((totals.cumsum(axis=0) - totals)[:, :, None] + steps.cumsum(axis=2))
     columns = {
@@ -25,7 +29,7 @@ def walk(symbols, bars, seed, momentum=0.0):
         "high": prices.max(axis=2),
         "low": prices.min(axis=2),
         "close": prices[:, :, -1],
-        "volume": random.lognormal(13, 0.4, (bars, symbols)).round(),
+        "volume": np.exp(13 + 0.4 * activity).round(),
     }
     names = [f"S{symbol}" for symbol in range(symbols)] * bars
     ts = np.repeat(START + DAY * np.arange(bars), symbols)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.bars.market import walk
+from tests.bars.market import DAY, START, walk
 from tickvane.adapters.runtime import load_model
 from tickvane.adapters.sessions import Session
 from tickvane.tasks.bars.spec import bars_spec
@@ -15,6 +15,7 @@ from tickvane_export.bars.scores import finding
 from tickvane_export.collect import collect
 from tickvane_export.graphs.bundling import as_float32, examples_from
 from tickvane_export.graphs.convert import to_onnx
+from tickvane_export.imports.trial import trial_samples
 from tickvane_export.networks.attention import ARCHITECTURES
 from tickvane_export.protocol import Effort, train
 from tickvane_export.recipe import recipe_for
@@ -24,11 +25,11 @@ from tickvane_export.scoring import calibration
 SMALL = {"window": "6", "units": "8"}
 
 
-def trained(out, target, momentum):
+def trained(out, target, lead):
     """A walk gets one seed and no placebo, and so has fewer checks to fail."""
-    settings = {**SMALL, "target": target, "horizons": "2,5"}
-    data = Dataset(walk(6, 1000, seed=0, momentum=momentum))
-    effort = Effort(seeds=1, folds=0, placebo=momentum > 0)
+    settings = {"window": "6", "target": target, "horizons": "1,2"}
+    data = Dataset(walk(6, 1000, seed=0, lead=lead))
+    effort = Effort(seeds=1, folds=0, epochs=12, placebo=lead > 0)
     return train("bars", [data], out, "st-lstm", settings, effort)
 
 
@@ -42,7 +43,8 @@ def objective_of(spec):
 
 @pytest.mark.parametrize("target", ["close", "direction", "extremum"])
 def test_a_planted_signal_is_found(tmp_path, target):
-    report = trained(tmp_path, target, momentum=0.7)
+    report = trained(tmp_path, target, lead=0.04)
+    assert [check for check in report["heads"][MAIN]["checks"] if not check["passed"]] == []
     assert report["verdict"] == "signal"
     assert load_model("bars", tmp_path).manifest.verdict == "signal"
     saved = json.loads((tmp_path / "report.json").read_text())
@@ -52,11 +54,11 @@ def test_a_planted_signal_is_found(tmp_path, target):
 
 @pytest.mark.parametrize("target", ["close", "direction"])
 def test_a_random_walk_has_no_signal(tmp_path, target):
-    assert trained(tmp_path, target, momentum=0.0)["verdict"] == "no signal"
+    assert trained(tmp_path, target, lead=0.0)["verdict"] == "no signal"
 
 
 def test_the_extrema_of_a_random_walk_are_predictable_yet_no_signal(tmp_path):
-    report = trained(tmp_path, "extremum", momentum=0.0)
+    report = trained(tmp_path, "extremum", lead=0.0)
     assert report["heads"][MAIN]["models"][0]["metrics"]["AUC peak"] > 0.7
     assert (report["verdict"], report["reference"]) == ("no signal", "random walk")
 
@@ -119,6 +121,29 @@ def test_every_network_exports_with_a_free_batch_axis_and_every_weight_learns(na
     assert all(weight.grad.any() for weight in module.parameters())
 
 
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_every_network_exports_for_the_price_task_too(name):
+    network = recipe_for("price").network(name)
+    samples = trial_samples(network.spec)[MAIN]
+    torch.manual_seed(0)
+    module, examples = network.build(MAIN, samples), as_float32(examples_from(samples))
+    session = Session(to_onnx(module, examples).SerializeToString())
+    assert session.run([array[:5] for array in examples.values()]).shape == (5, 1)
+
+
+@pytest.mark.parametrize(
+    ("tz", "first"), [("UTC", 2), ("Asia/Hong_Kong", 2), ("America/New_York", 3)]
+)
+def test_first_and_last_day_are_local_and_both_included(tz, first):
+    data = Dataset(walk(2, 10, seed=0), tz=tz)
+    span = {"first_day": "2000-01-03", "last_day": "2000-01-05"}
+    days = (recipe_for("bars", span).narrow(data).events.ts - START) // DAY
+    assert days.tolist() == np.repeat(first + np.arange(3), 2).tolist()
+    assert len(recipe_for("bars").narrow(data).events) == 20
+    with pytest.raises(TickvaneError, match="no bar from first_day to last_day"):
+        recipe_for("bars", {"last_day": "1999-01-01"}).narrow(data)
+
+
 def test_the_probe_allows_for_place_and_sees_a_flipped_sign():
     windows = np.random.default_rng(0).normal(size=(500, 20, 5)).cumsum(axis=1)
     at_high = windows[:, :, 1] == windows[:, :, 1].max(axis=1, keepdims=True)
@@ -145,6 +170,7 @@ def test_a_claim_holds_only_in_every_seed(seeds, expected):
     [
         ({"target": "price", "features": "unit_free"}, "needs features=indicators"),
         ({"horizons": "1,soon"}, "horizons.1"),
+        ({"first_day": "July"}, "first_day"),
         ({"units": "7"}, "multiple of 2"),
         ({"windows": "7"}, "this task's settings: target"),
     ],

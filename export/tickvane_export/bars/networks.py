@@ -1,6 +1,7 @@
 """The shared window networks, with the scaling that bars need at either end."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from tickvane_export.recipe import Schedule
 from tickvane_export.samples import Samples
 
 SCHEDULE = Schedule(epochs=2, min_steps=200, max_steps=4_000, batch_size=128, learning_rate=4e-3)
+LEVEL_SCHEDULE = replace(SCHEDULE, min_steps=600, batch_size=64)
+"""A network that outputs prices does not start from the naive forecast, so it needs longer."""
 UNITS = 32
 DROPOUT = 0.2
 

@@ -15,7 +15,7 @@ from tickvane.tasks.base import Inputs
 from tickvane.values.arrays import F32, F64, I64, Mask
 from tickvane.values.manifest import MAIN, ModelSpec
 from tickvane_export import trainer
-from tickvane_export.bars.networks import DROPOUT, SCHEDULE, UNITS, BarsNetwork
+from tickvane_export.bars.networks import DROPOUT, LEVEL_SCHEDULE, SCHEDULE, UNITS, BarsNetwork
 from tickvane_export.baselines import Column, Fitter, Table, regression
 from tickvane_export.recipe import Baseline, Network, Objective
 from tickvane_export.samples import Predictor, Samples
@@ -54,7 +54,7 @@ class BarsObjective(Objective, Generic[_Target]):
             scale = self.output_scale(train)
             return BarsNetwork(kinds, train, scale, heads=self.heads, units=units, dropout=dropout)
 
-        return Network(self.spec, build, SCHEDULE)
+        return Network(self.spec, build, LEVEL_SCHEDULE if self.spec.unit == "price" else SCHEDULE)
 
     def metrics(self, samples: Samples, output: F32) -> dict[str, float]:
         """The mean of each score over the horizons."""

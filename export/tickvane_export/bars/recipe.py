@@ -1,12 +1,17 @@
 """The bars task's offline side."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import date, datetime, time
 from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from tickvane.tasks.bars.features import FEATURES
 from tickvane.tasks.bars.spec import MAX_WINDOW, Horizons, bars_spec, target_of
+from tickvane.values.errors import TickvaneError
 from tickvane.values.manifest import MAIN, ModelSpec
 from tickvane_export.bars.attention import attention_sections
 from tickvane_export.bars.close import CloseObjective
@@ -39,6 +44,8 @@ class BarsSettings(BaseModel):
     window: int = Field(30, ge=1, le=MAX_WINDOW)
     units: int = Field(UNITS, ge=2, le=1024, multiple_of=2)
     dropout: float = Field(DROPOUT, ge=0, lt=1)
+    first_day: date = date.min
+    last_day: date = date.max
 
     @model_validator(mode="after")
     def _price_needs_a_level(self) -> Self:
@@ -73,6 +80,17 @@ class BarsRecipe(Recipe):
 
     def features(self, spec: ModelSpec) -> dict[str, tuple[str, ...]]:
         return {name: FEATURES[name] for name in spec.inputs[MAIN]}
+
+    def narrow(self, data: Dataset) -> Dataset:
+        first, last = self._chosen.first_day, self._chosen.last_day
+        span = [
+            datetime.combine(day, moment, ZoneInfo(data.tz)).timestamp() * 1000
+            for day, moment in ((first, time.min), (last, time.max))
+        ]
+        events = data.events[slice(*np.searchsorted(data.events.ts, span))]
+        if len(data.events) and not len(events):
+            raise TickvaneError(f"{data.name} has no bar from first_day to last_day")
+        return replace(data, events=events)
 
     def sections(self, study: Study) -> list[Section]:
         return score_sections(study) + attention_sections(study)

@@ -11,7 +11,6 @@ from tickvane_export.bars.close import RANDOM_WALK
 from tickvane_export.bars.objective import BarsObjective
 from tickvane_export.recipe import Section
 from tickvane_export.study import Study
-from tickvane_export.trainer import as_predictor
 
 Scores = Mapping[str, Sequence[Mapping[str, float]]]
 """Each model's scores at one horizon, for each of its seeds."""
@@ -59,12 +58,9 @@ def _scores(study: Study, name: str) -> list[list[dict[str, float]]]:
         spec = baseline.spec
     objective = cast(BarsObjective[Any], study.objective(MAIN, spec))
     test = study.split(MAIN, spec).test
-    outputs = [study.outputs[MAIN][name]] + [
-        test.predict(as_predictor(module, spec.inputs[MAIN]))
-        for module in study.modules[MAIN].get(name, [])[1:]
-    ]
+    runs = study.entries[MAIN][name].runs
     horizons = range(len(objective.target.horizons))
-    return [[objective.scores(test, output, i) for output in outputs] for i in horizons]
+    return [[objective.scores(test, run.output, i) for run in runs] for i in horizons]
 
 
 def _row(name: str, seeds: Sequence[Mapping[str, float]]) -> dict[str, str | float]:
