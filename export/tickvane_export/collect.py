@@ -18,6 +18,7 @@ from tickvane.engine.engine import Engine
 from tickvane.tasks.base import Inputs, Lineup, Model
 from tickvane.tasks.catalogue import task_class
 from tickvane.values.arrays import F32, F64, I64
+from tickvane.values.events import Events
 from tickvane.values.manifest import MAIN, ModelSpec
 from tickvane_export.progress import progress
 from tickvane_export.samples import Dataset, Predictor, Samples
@@ -89,11 +90,15 @@ class _Recorder:
 
 
 def collect(
-    spec: ModelSpec, datasets: Sequence[Dataset], model: Model | None = None
+    spec: ModelSpec,
+    datasets: Sequence[Dataset],
+    model: Model | None = None,
+    since: Sequence[int] | None = None,
 ) -> dict[str, Samples]:
     """Each head's samples whose label matured. A head that has none is left out.
 
-    With `model`, the facts are what the service would publish, and inputs are not kept.
+    With `model`, the facts are what the service would publish, and inputs are not kept. `since`
+    is the time at which it starts to serve each dataset, and by default the start.
     """
     inputs = {} if model else spec.inputs
     recorder = _Recorder(inputs)
@@ -101,7 +106,8 @@ def collect(
     sources: list[int] = []
     for source, data in enumerate(datasets):
         recorder.first_symbol = len(names)
-        symbols = _run(model or StandIn(spec), data, recorder)
+        idle = int(np.count_nonzero(data.events.ts < since[source])) if since else 0
+        symbols = _run(model or StandIn(spec), data, recorder, idle)
         names += [f"{data.name}: {name}" if len(datasets) > 1 else name for name in symbols]
         sources += [source] * len(symbols)
     heads = {}
@@ -133,13 +139,23 @@ def collect(
     return heads
 
 
-def _run(model: Model, data: Dataset, recorder: _Recorder) -> list[str]:
-    """Return the symbol in each slot. No symbol is evicted, so no slot changes hands."""
+def _run(model: Model, data: Dataset, recorder: _Recorder, idle: int) -> list[str]:
+    """Return the symbol in each slot. No symbol is evicted, so no slot changes hands.
+
+    The first `idle` events only fill windows and history.
+    """
     options = data.options.model_copy(update={"max_symbols": max(1, len(data.events))})
-    engine = Engine({model.spec.task: Lineup(model)}, options, recorder)
-    for start in progress(range(0, len(data.events), _CHUNK), f"reading {data.name}"):
-        for _ in run_through(engine, data.events[start : start + _CHUNK]):
-            pass
+    task = model.spec.task
+    engine = Engine({task: Lineup(StandIn(model.spec, id="idle"))}, options, recorder)
+
+    def feed(events: Events) -> None:
+        for start in progress(range(0, len(events), _CHUNK), f"reading {data.name}"):
+            for _ in run_through(engine, events[start : start + _CHUNK]):
+                pass
+
+    feed(data.events[:idle])
+    engine.swap(task, Lineup(model))
+    feed(data.events[idle:])
     return list(engine.state.names[: len(engine.symbols.slots)])
 
 

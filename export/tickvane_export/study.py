@@ -115,12 +115,16 @@ class Study:
         return self.recipe.objectives(spec or self.spec)[head]
 
     def served(self, name: str) -> dict[str, Samples]:
-        """The test samples, with the facts that the engine gives when this model serves."""
+        """The test samples, with the facts that the engine gives when this model serves.
+
+        It serves from the validation span on. A correction learned where the model was fitted
+        would trust it too much, and the more so the more it overfits.
+        """
         if name not in self._served:
-            model = self.models[name]
+            model, since = self.models[name], [bounds.valid for bounds in self.bounds]
             self._served[name] = {
                 head: splits.split(samples, self.bounds).test
-                for head, samples in collect(model.spec, self.datasets, model).items()
+                for head, samples in collect(model.spec, self.datasets, model, since).items()
             }
         return self._served[name]
 

@@ -14,8 +14,10 @@ import torch
 from tickvane.adapters.bundle import read_bundle
 from tickvane.adapters.runtime import load_model
 from tickvane.app.cli import main
+from tickvane.tasks.price.spec import price_spec
 from tickvane.values.errors import TickvaneError
 from tickvane_export import splits
+from tickvane_export.collect import StandIn
 from tickvane_export.evaluation import evaluate
 from tickvane_export.protocol import Effort, open_study, train
 from tickvane_export.recipe import Schedule, recipe_for
@@ -66,6 +68,7 @@ def test_the_page_stands_alone_and_keeps_symbols_as_text(trained):
     assert not re.search(r"<script|<b>quotes|(src|href)=\"(?!data:)", page)
     images = dict(re.findall(r'<img alt="(.*?)" src="data:image/svg\+xml;base64,(.*?)"', page))
     assert {"Skill by model", "Skill by symbol", "Calibration", "Learning curves"} <= set(images)
+    assert not any(b"mathdefault" in base64.b64decode(image) for image in images.values())
     texts = set(ElementTree.fromstring(base64.b64decode(images["Skill by symbol"])).itertext())
     assert {"$\\frac{$?", "沪深300"} <= texts
 
@@ -81,6 +84,18 @@ def test_nothing_after_until_shapes_the_model(market, tmp_path):
         graphs.append((tmp_path / "model.onnx").read_bytes())
     assert graphs[0] == graphs[1]
     assert read_bundle(tmp_path).manifest.data_span[1] == moment(UNTIL_MS - 3000)
+
+
+def test_online_correction_never_learns_from_the_training_span(market):
+    study, asked = open_study(recipe_for("price"), [market], "model", price_spec()), []
+
+    def predict(batch):
+        asked.append(len(batch["features"]))
+        return np.zeros(asked[-1])
+
+    study.models["model"] = StandIn(study.spec, {"main": predict})
+    assert len(study.served("model")["main"]) == len(study.split().test)
+    assert sum(asked) == np.count_nonzero(market.events.ts >= study.bounds[0].valid)
 
 
 def test_evaluate_scores_what_follows_the_training_span(trained, market):
