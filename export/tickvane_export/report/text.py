@@ -11,9 +11,9 @@ def percent(value: float | None) -> str:
 
 
 def cell(value: object, column: str = "") -> str:
-    """A table's value. Columns about skill or coverage hold shares."""
+    """A table's value. Columns about skill, coverage or a share are shown in percent."""
     if isinstance(value, float):
-        if "skill" in column or "coverage" in column:
+        if "skill" in column or "coverage" in column or column.startswith("share of"):
             return percent(value)
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
     if isinstance(value, int) and not isinstance(value, bool):
