@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -191,3 +193,8 @@ def test_auto_takes_the_gpu_only_for_large_batches_of_a_large_model(tmp_path, gp
     gpu.opens = False
     assert load_model("price", tmp_path).device == "cpu"
     assert "stays on the CPU" in caplog.text
+
+
+def test_the_runtimes_telemetry_is_off_before_it_loads():
+    code = "import os, tickvane; print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    assert subprocess.check_output([sys.executable, "-c", code], env={}) == b"1\n"
