@@ -56,7 +56,7 @@ async def serve_http(
         try:
             await web.TCPSite(runner, host, port).start()
         except OSError as error:
-            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise TickvaneError(
                 f"cannot listen on {host}:{port}: {cause}; choose another --port or --host"
             ) from error
