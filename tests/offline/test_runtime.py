@@ -195,6 +195,7 @@ def test_auto_takes_the_gpu_only_for_large_batches_of_a_large_model(tmp_path, gp
     assert "stays on the CPU" in caplog.text
 
 
-def test_the_runtimes_telemetry_is_off_before_it_loads():
+def test_the_runtimes_telemetry_is_off_before_it_loads(monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     code = "import os, tickvane; print(os.environ['ORT_DISABLE_TELEMETRY'])"
-    assert subprocess.check_output([sys.executable, "-c", code], env={}) == b"1\n"
+    assert subprocess.check_output([sys.executable, "-c", code]) == b"1\n"
