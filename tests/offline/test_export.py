@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from tests.bars.market import walk
 from tests.offline import users
 from tickvane.adapters.runtime import head_shapes, load_model
 from tickvane.app.cli import main
@@ -15,8 +16,10 @@ from tickvane.tasks.base import Lineup
 from tickvane.tasks.price.spec import price_spec
 from tickvane_export.collect import collect
 from tickvane_export.graphs import convert
+from tickvane_export.imports.bundles import stated_spec
 from tickvane_export.samples import Dataset
-from tickvane_loadtest.market import quotes
+from tickvane_loadtest.faults.replica import wait_for
+from tickvane_loadtest.market import quotes, volume_bars
 
 WIDTH = head_shapes(price_spec(), "main")["features"][1]
 STATED = ("--inputs", "features", "--unit", "bps")
@@ -36,14 +39,12 @@ def batch(events):
 def export(tmp_path, capsys):
     """Export, and return the loaded model or else the error's text."""
 
-    def run(source, *flags):
-        status = main(
-            ["export", str(source), "--task", "price", "--out", str(tmp_path / "b"), *flags]
-        )
+    def run(source, *flags, task="price"):
+        status = main(["export", str(source), "--task", task, "--out", str(tmp_path / "b"), *flags])
         error = capsys.readouterr().err
         assert error.count("\n") == status
         assert (tmp_path / "b").exists() != status
-        return error if status else load_model("price", tmp_path / "b")
+        return error if status else load_model(task, tmp_path / "b")
 
     return run
 
@@ -79,6 +80,37 @@ def test_a_users_model_exports_and_serves_with_parity(export, saved, batch, even
     model = export(*source, *STATED)
     assert_parity(model, module, batch, time_first=kind is users.TimeFirstGru)
     assert sum(map(len, replay(events, {"price": Lineup(model)}))) == 2 * (600 - 9)
+
+
+def test_users_models_serve_on_kafka_and_a_shadow_is_only_scored(
+    export, saved, events, rig, tmp_path
+):
+    export(*saved(users.TimeFirstGru)[1], *STATED)
+    shadow = (tmp_path / "b").rename(tmp_path / "shadow")
+    model = export(*saved(users.AttentionBiLstm)[1], *STATED)
+    service = rig.start(tasks=["price"], models__price=tmp_path / "b", models__shadow__price=shadow)
+    rig.feed(events)
+    rig.settle()
+    published = rig.forecasts("price").sort("ts", "symbol")
+    alone = [each.columns["change"] for each in replay(events, {"price": Lineup(model)})]
+    assert set(published["model"]) == {model.id}
+    np.testing.assert_allclose(published["change"], np.concatenate(alone), atol=1e-5)
+    wait_for(lambda: service.metric("skill_ratio", forecast="shadow"), "the shadow's skill")
+
+
+@pytest.mark.parametrize(
+    ("task", "inputs", "unit", "make"),
+    [("volume", "raw", "volume", volume_bars), ("bars", "unit_free", "price", walk)],
+)
+def test_other_tasks_take_a_users_model_which_looks_one_bar_ahead(
+    export, saved, task, inputs, unit, make
+):
+    width = head_shapes(stated_spec(task, (inputs,), unit=unit), "main")[inputs][1]
+    _, source = saved(users.PlainLstm, width)
+    model = export(*source, "--inputs", inputs, "--unit", unit, "--window", "12", task=task)
+    made = replay(make(1, 200, seed=0), {task: Lineup(model)})
+    assert model.spec.horizon == 1
+    assert sum(len(each) for each in made if each.output == task) > 100
 
 
 def test_raw_prices_reach_a_users_own_scaling_as_float64(export, saved, batch):

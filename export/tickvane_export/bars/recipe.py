@@ -81,6 +81,11 @@ class BarsRecipe(Recipe):
     def features(self, spec: ModelSpec) -> dict[str, tuple[str, ...]]:
         return {name: FEATURES[name] for name in spec.inputs[MAIN]}
 
+    def user_spec(self, stated: Mapping[str, Any]) -> ModelSpec:
+        """It looks one bar ahead, unless its horizon or its list of horizons is stated."""
+        spec = super().user_spec({"horizon": 1, **stated})
+        return spec.model_copy(update={"horizon": int(target_of(spec).horizons[-1])})
+
     def narrow(self, data: Dataset) -> Dataset:
         first, last = self._chosen.first_day, self._chosen.last_day
         span = [

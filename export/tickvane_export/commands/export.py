@@ -15,6 +15,7 @@ from tickvane_export.extra import require_training_libraries
 
 if TYPE_CHECKING:
     from tickvane.adapters.bundle import Bundle
+    from tickvane.values.manifest import ModelSpec
 
 _OWN_FLAGS = ("module", "inputs", "unit", "window", "horizon", "interval", "gap", "set", "arg")
 
@@ -75,10 +76,18 @@ def run(args: argparse.Namespace) -> None:
         for report in (JSON, PAGE):  # They would speak for the model that was there before.
             (args.out / report).unlink(missing_ok=True)
     write_bundle(bundle, args.out)
+    print(_meaning(bundle.manifest.spec))
     print(f"verified at batches of {', '.join(map(str, PARITY_BATCHES))}")
     print(
         f"wrote {bundle.id} to {args.out}; score it with tickvane evaluate FILE --model {args.out}"
     )
+
+
+def _meaning(spec: "ModelSpec") -> str:
+    """Timing that was not stated is assumed, so it is shown."""
+    steps = "ticks" if spec.task == "price" else "bars"
+    spacing = f" of {spec.interval_ms / 1000:g} s" if spec.interval_ms else ""
+    return f"it reads {spec.window} {steps}{spacing}, looks {spec.horizon} ahead, gives {spec.unit}"
 
 
 def _trained(path: Path, name: str | None, args: argparse.Namespace) -> "Bundle":
