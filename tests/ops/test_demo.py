@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from contextlib import contextmanager, suppress
 from urllib.error import URLError
 from urllib.parse import urlencode
@@ -77,16 +78,20 @@ async def test_the_page_shows_the_demo(demo, page):
     await expect(page.locator("#status")).to_have_text("Live")
     await page.get_by_role("button", name=SYMBOLS[1]).click()
     await expect(page.locator("#volume .symbol")).to_have_text(SYMBOLS[1])
-    for figure, legend in {
+    legends = {
         "mid": ["Mid", "Expected mean", "90% bounds"],
         "change": ["What happened", "Forecast", "90% bounds"],
         "day": ["Plan", "Actual", "90% bounds"],
         "next": ["Actual", "Forecast", "90% bounds"],
-    }.items():
+    }
+    if (time.time() + 120) % 86_400 < 480:  # A day has no plan in its first five minutes.
+        del legends["day"]
+    for figure, legend in legends.items():
         await expect(page.locator(f"#{figure} .legend span")).to_contain_text(legend)
     await expect(page.locator(".tile strong")).to_have_text([re.compile(r"\d")] * 6)
     await expect(page.locator("#price-skill")).to_contain_text(re.compile(r"cover [89]\d\.\d%"))
     if path := os.getenv("SCREENSHOT"):
+        await page.emulate_media(color_scheme="dark")
         await page.wait_for_timeout(30_000)  # Rates need a while to settle.
         await page.screenshot(path=path)
 
