@@ -13,8 +13,8 @@ from tickvane.values.events import Events, Forecasts
 from tickvane.values.names import TaskName
 from tickvane.values.options import EngineOptions
 
-_CHUNK = 4096
-"""Events handled at once, which bounds the memory that model inputs take."""
+_CHUNK = 2048
+"""Events handled at once, so that their model inputs stay in the processor's cache."""
 _DAY_MS = 86_400_000
 
 

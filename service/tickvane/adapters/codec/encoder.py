@@ -14,6 +14,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from tickvane.adapters.memory import copy, find
 from tickvane.values.arrays import I64, U8, kernel
 from tickvane.values.events import Events, Forecasts
 from tickvane.values.messages import PLAN_BAR_FIELDS
@@ -119,29 +120,25 @@ def _deal(text: U8, cursors: I64, labels: U8, label_starts: I64, out: U8, starts
     """Write each record: a label, the next value of that column, and so on. Returns the size.
 
     `text` is a JSON list of strings followed by lists of numbers, and `cursors` points at the
-    first value of each.
+    first value of each, and just past the end.
     """
-    size = 0
-    for record in range(len(starts) - 1):
+    size, count, columns = 0, len(starts) - 1, len(cursors) - 1
+    for record in range(count):
         starts[record] = size
-        for column in range(len(cursors)):
-            for at in range(label_starts[column], label_starts[column + 1]):
-                out[np.uint64(size)] = labels[np.uint64(at)]
-                size += 1
-            if column == len(cursors) - 1:
+        for column in range(columns + 1):
+            label = label_starts[column]
+            size = copy(labels, label, label_starts[column + 1] - label, out, size)
+            if column == columns:
                 break
-            at = cursors[column]
-            quoted = escaped = False
-            while True:
-                byte = text[np.uint64(at)]
-                at += 1
-                if (byte == _COMMA or byte == _END) and not quoted:  # noqa: SIM109
-                    break
-                if column == 0:
-                    quoted ^= byte == _QUOTE and not escaped
-                    escaped = byte == _ESCAPE and not escaped
-                out[np.uint64(size)] = byte
-                size += 1
-            cursors[column] = at
+            start = cursors[column]
+            if column == 0:
+                end = start + 1
+                while text[end] != _QUOTE:
+                    end += 2 if text[end] == _ESCAPE else 1
+                end += 1
+            else:
+                end = find(text, start, _COMMA if record + 1 < count else _END)
+            size = copy(text, start, end - start, out, size)
+            cursors[column] = end + 1
     starts[-1] = size
     return size

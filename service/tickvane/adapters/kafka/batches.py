@@ -12,6 +12,7 @@ import numpy as np
 from aiokafka import codec, errors
 from aiokafka.record.util import encode_varint
 
+from tickvane.adapters.memory import copy
 from tickvane.values.arrays import I64, U8, kernel
 from tickvane.values.errors import TickvaneError
 from tickvane.values.records import Packed, Records
@@ -154,14 +155,14 @@ def _records(sections: list[Any], facts: list[int], offset: int) -> Records:
 
 @kernel
 def _read_varint(source: U8, at: int) -> tuple[int, int]:
+    # With no `break` in the loop, Numba can drop its reference counting of `source`.
     value, shift = 0, 0
-    while at < len(source) and shift < 64:
-        byte: Any = np.int64(source[at])
+    byte: Any = 0x80
+    while (byte >= 0x80) & (at < len(source)) & (shift < 64):
+        byte = np.int64(source[at])
         value |= (byte & 0x7F) << shift
         at += 1
         shift += 7
-        if byte < 0x80:
-            break
     return (value >> 1) ^ -(value & 1), at
 
 
@@ -186,14 +187,6 @@ def _varint_size(value: int) -> int:
 
 
 @kernel
-def _copy(source: U8, start: int, length: int, out: U8, at: int) -> int:
-    # Unsigned indices spare the test for negative ones, which lets the loop vectorise.
-    for i in range(length):
-        out[np.uint64(at + i)] = source[np.uint64(start + i)]
-    return at + length
-
-
-@kernel
 def _unpack(source: U8, facts: I64, first: int, keys: U8, values: U8, table: I64) -> int:
     """Fill the rows of `table` with key starts, value starts, offsets and times. -1 if corrupt."""
     at = n = 0
@@ -212,8 +205,8 @@ def _unpack(source: U8, facts: I64, first: int, keys: U8, values: U8, table: I64
             at = end
             if facts[batch] + offset_delta < first:
                 continue
-            key_end = _copy(source, key_at, key_size, keys, table[0, n])
-            value_end = _copy(source, value_at, value_size, values, table[1, n])
+            key_end = copy(source, key_at, key_size, keys, table[0, n])
+            value_end = copy(source, value_at, value_size, values, table[1, n])
             keys[key_end] = values[value_end] = _NEWLINE
             table[0, n + 1] = key_end + 1
             table[1, n + 1] = value_end + 1
@@ -247,11 +240,11 @@ def _pack(
         out[at] = out[at + 1] = 0  # attributes and time delta
         at = _write_varint(out, at + 2, i - first)
         at = _write_varint(out, at, key_size if key_size else -1)
-        at = _copy(keys, key_starts[i], key_size, out, at)
+        at = copy(keys, key_starts[i], key_size, out, at)
         at = _write_varint(out, at, value_size)
-        at = _copy(values, value_starts[i], value_size, out, at)
+        at = copy(values, value_starts[i], value_size, out, at)
         if has_headers:
-            at = _copy(headers, header_starts[i], header_size, out, at)
+            at = copy(headers, header_starts[i], header_size, out, at)
         else:
             out[at] = 0
             at += 1
