@@ -93,7 +93,7 @@ class Market:
         return np.asarray(self._random.poisson(lumpy), dtype=np.float64)
 
     def _wander(self, level: F64, memory: float, steps: int) -> F64:
-        shocks = np.sqrt(1 - memory**2) * self._random.standard_normal((steps, len(level)))
+        shocks: F64 = np.sqrt(1 - memory**2) * self._random.standard_normal((steps, len(level)))
         _accumulate(shocks, level, memory)
         return shocks
 

@@ -104,5 +104,7 @@ def _publishing(replica: Replica) -> None:
 
 def _owns_everything(trial: Trial, replica: Replica) -> None:
     total = len(trial.rig.partitions("quotes")) + len(trial.rig.partitions("volume"))
-    wait_for(lambda: replica.metric("partitions", state="serving") == total, "the takeover")
+    # The gauge alone may still show an earlier assignment.
+    wait_for(lambda: len(replica.said("assigned")[-1]["partitions"]) == total, "the takeover")
+    wait_for(lambda: replica.metric("partitions", state="serving") == total, "the restore")
     _publishing(replica)

@@ -32,6 +32,7 @@ def warm_up(settings: Settings, models: Models) -> None:
         if stream == "volume":
             events.columns["bar_ms"][:] = settings.volume.bar_ms
             engine.seed(events)
+            engine.advance(int(events.ts[-1]) + 240_000)  # Rebuilds the window from history.
 
 
 def _events(stream: Stream) -> Events:
