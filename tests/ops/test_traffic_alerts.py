@@ -6,6 +6,8 @@ import yaml
 
 from tests.ops.programs import DEPLOY, run
 from tests.volume.traffic import DAY, MINUTE, Desk, at, daily, noisy, records
+from tickvane.app.service.reporter import Freshness
+from tickvane.tasks.volume.views import Band
 
 START = at("2024-04-15 09:00")
 ONSET, RECOVERY, END = 90, 210, 240
@@ -61,3 +63,14 @@ def test_an_alert_lasts_as_long_as_its_incident(tmp_path, factor, neighbour, his
     rules = {"rule_files": [str(DEPLOY / "prometheus/alerts.yml")], "evaluation_interval": "30s"}
     (tmp_path / "test.yml").write_text(yaml.safe_dump({**rules, "tests": [test]}))
     assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "test.yml")
+
+
+@pytest.mark.parametrize(("delay", "minutes_shown"), [(0, 2), (4, 2), (60, 0)])
+def test_the_last_bar_before_a_close_leaves_the_gauges_before_it_can_fire(delay, minutes_shown):
+    freshness, shown = Freshness(), 0
+    for start in (START - MINUTE, START):
+        band, closed = Band(start, MINUTE, 0, 100, 80, 120, 100), start + (1 + delay) * MINUTE
+        freshness.is_current("A", band, closed)
+    for minute in range(10):
+        shown += freshness.is_current("A", band, closed + minute * MINUTE)
+    assert shown == minutes_shown

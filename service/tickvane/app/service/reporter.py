@@ -13,12 +13,31 @@ from tickvane.app.service.shared import Shared
 from tickvane.engine.engine import Engine
 from tickvane.tasks.base import TALLY
 from tickvane.tasks.volume.task import VolumeTask
+from tickvane.tasks.volume.views import Band
 from tickvane.values.messages import REASONS
 from tickvane.values.names import STREAM_TASKS
 
 _EVERY_S = 1.0
 _BAND_GRACE_MS = 300_000
+_BAND_OVERDUE_MS = 60_000
 _BAND = ("actual", "forecast", "lower", "upper", "usual")
+
+
+class Freshness:
+    """Tells a current bar from a back-fill's, and from the last one before the market shut.
+
+    That one must leave the gauges soon, or an alert would take it for several bars in a row.
+    """
+
+    def __init__(self) -> None:
+        self._first_seen: dict[str, tuple[int, float]] = {}
+
+    def is_current(self, symbol: str, band: Band, now_ms: float) -> bool:
+        ts, seen = self._first_seen.get(symbol, (band.ts, now_ms))
+        seen = seen if ts == band.ts else now_ms
+        self._first_seen[symbol] = band.ts, seen
+        due = min(seen + _BAND_OVERDUE_MS, band.ts + band.bar_ms + _BAND_GRACE_MS)
+        return now_ms < due + band.bar_ms
 
 
 class Reporter:
@@ -27,6 +46,7 @@ class Reporter:
         self._fleet = fleet
         self._recorded: dict[Partition, int] = {}
         self._forgotten: WeakKeyDictionary[Engine, int] = WeakKeyDictionary()
+        self._freshness = Freshness()
         metrics = shared.metrics
         # Series that exist from the start show their first increase.
         for counter, labels in (
@@ -78,7 +98,6 @@ class Reporter:
         task = cast(VolumeTask | None, engine.tasks.get("volume"))
         for symbol in engine.symbols.slots.keys() & self._shared.settings.watch:
             band = task and task.band(engine.symbols.slots[symbol])
-            # An old bar, as when the market is shut, must not keep an alert firing.
-            if band and time.time() * 1000 < band.ts + 2 * band.bar_ms + _BAND_GRACE_MS:
+            if band and self._freshness.is_current(symbol, band, time.time() * 1000):
                 for kind in _BAND:
                     self._shared.metrics.band.labels(symbol, kind).set(getattr(band, kind))
