@@ -44,6 +44,9 @@ class Engine:
             for forecasts in task.ingest(slots, chunk)
         ]
 
+    def has_deferred(self) -> bool:
+        return any(task.has_deferred() for task in self.tasks.values())
+
     def drain(self) -> list[Forecasts]:
         """Do one short slice of deferred work, such as day plans. Call until it returns nothing."""
         return [forecasts for task in self.tasks.values() for forecasts in task.drain()]

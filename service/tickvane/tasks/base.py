@@ -123,8 +123,12 @@ class Task(ABC):
         """
         return []
 
+    def has_deferred(self) -> bool:
+        """Whether `drain` may have work. Called for every batch."""
+        return False
+
     def drain(self) -> list[Forecasts]:
-        """Do a slice, 20 ms or so, of work that `ingest` put off. Return nothing when done.
+        """Do a slice, under 10 ms, of work that `ingest` put off. Return nothing when done.
 
         When it is called must not change the result. Saved like `advance`.
         """

@@ -59,6 +59,7 @@ class Session:
         self._seeder = Seeder(shared.history, engine) if "volume" in engine.tasks else None
         self._stages = {stage: shared.metrics.stage.labels(stage) for stage in _STAGES}
         self._chores_at = self._expire_at = 0.0
+        self._deferred = asyncio.Event()
         self._publisher = Publisher(
             writer, shared.settings.commit_ms / 1000, self._checkpoint, store.partition, self._sent
         )
@@ -68,9 +69,10 @@ class Session:
         self.follow_models()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._publisher.run())
-            consuming = tasks.create_task(self._consume())
+            loops = [tasks.create_task(loop) for loop in (self._consume(), self._drain())]
             await stop.wait()
-            consuming.cancel()
+            for loop in loops:
+                loop.cancel()
             if self._cadence.unsaved:
                 self._save_soon()
             self._publisher.close()
@@ -84,9 +86,9 @@ class Session:
     async def _consume(self) -> None:
         while True:
             await self._publisher.room()
-            deferred = self.engine.drain()
-            self._publish_unlogged(deferred)
-            records = await self.reader.read(wait_ms=0 if deferred else 1000)
+            if self.engine.has_deferred():
+                self._deferred.set()
+            records = await self.reader.read(wait_ms=1000)
             if len(records):
                 await self._handle(records)
             elif self.reader.position != self._position[0]:
@@ -98,6 +100,15 @@ class Session:
             if self.progress_at > self._chores_at:
                 self._chores_at = self.progress_at + _CHORES_EVERY_S
                 await self._chores()
+
+    async def _drain(self) -> None:
+        """Deferred work, such as day plans, goes on beside `_consume` and gives way to it."""
+        while await self._deferred.wait():
+            await self._publisher.room()
+            async with self._shared.spare_time():
+                self._publish_unlogged(self.engine.drain())
+            if not self.engine.has_deferred():
+                self._deferred.clear()
 
     async def _handle(self, records: Records) -> None:
         if len(records) > _LONG_BATCH:

@@ -1,6 +1,9 @@
 """What every partition of one service uses."""
 
 import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from tickvane.adapters.http import Board
@@ -24,9 +27,19 @@ class Shared:
     outputs: dict[str, list[Partition]]
     """The partitions of each topic that forecasts and rejections go to."""
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _spare: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def take_turn(self) -> None:
         """Call before a long computation. One runs per round of the event loop, so heartbeats and
         commits get through however many partitions have a backlog."""
         async with self._turn:
             await asyncio.sleep(0)
+
+    @asynccontextmanager
+    async def spare_time(self) -> AsyncIterator[None]:
+        """For a slice of work that can wait. One runs at a time and is followed by a rest as long,
+        in which a live forecast can take the several rounds of the event loop that it needs."""
+        async with self._spare:
+            started = time.monotonic()
+            yield
+            await asyncio.sleep(time.monotonic() - started)

@@ -22,8 +22,9 @@ from tickvane.values.market import DAY_MINUTES
 
 BOUND_UNITS = 2.0
 """The half-width of a plan's bounds before the model stretches it."""
-_SLICE_BARS = 8 * DAY_MINUTES
-_SLICE_SYMBOLS = 64
+_SLICE_BARS = 3 * DAY_MINUTES
+_SLICE_SYMBOLS = 32
+"""A slice takes about 7 ms."""
 _NOTICE_DAYS = 30
 _log = logging.getLogger(__name__)
 
@@ -109,10 +110,10 @@ class DayPlans:
         )
 
 
-def take_due(store: Store) -> tuple[list[int], int]:
-    """One slice of symbols whose plans are due, with the same grid, and the day of those plans."""
+def take_due(store: Store, first: int = 0) -> tuple[list[int], int]:
+    """A slice of the slots from `first` whose plans are due, on one grid, and the plans' day."""
     trails, clocks = store.trails.rows[0], store.clocks.rows[0]
-    due: I64 = np.flatnonzero(trails["plan_day"])
+    due: I64 = first + np.flatnonzero(trails["plan_day"][first:])
     if not len(due):
         return [], 0
     grid, day = store.grid(int(due[0])), int(trails["plan_day"][due[0]])

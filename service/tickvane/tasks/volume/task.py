@@ -77,8 +77,11 @@ class VolumeTask(Task):
         slots, times = wall_times(clocks.rows[0], clocks.dirty[0], now_ms, self._lateness)
         return self._take(slots, times, np.zeros(len(slots)), np.full(len(slots), WALL))
 
+    def has_deferred(self) -> bool:
+        return bool(self.state.notes.get(_PLANS_DUE))
+
     def drain(self) -> list[Forecasts]:
-        while self.state.notes.get(_PLANS_DUE):
+        while self.has_deferred():
             slots, day = take_due(self._store)
             self.state.notes[_PLANS_DUE] = bool(slots)
             if slots and (plans := self._plan(slots, day)):
@@ -187,8 +190,7 @@ class VolumeTask(Task):
             bars = NextBars(self._store, steps)
             if not len(bars.steps):
                 # A backlog has run a day past a plan that is still due.
-                while plans := self.drain():
-                    made += plans
+                made += self._plan(*take_due(self._store, steps["slot"][0]))
                 continue
             values = bars.forecast(self.lineup, self._scores, self.tally, self.options.correction)
             if self.recorder:
