@@ -1,81 +1,96 @@
 """The default price network, and the three of the order-book paper."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
-from tickvane.tasks.price.features import CONTEXT, FEATURES
+from tickvane.tasks.price.columns import CONTEXT, FEATURES
 from tickvane_export.networks.lstm import ContextLstm, dense_layers
 from tickvane_export.networks.scaling import Standardise
 from tickvane_export.samples import Samples
 
+Forward = Callable[[Tensor, Tensor], Tensor]
+
 _SIGNED = {
-    *("mid", "micro", "change", "latest_change", "last"),
-    *("imbalance", "queue_ratio", "flow", "trades"),
+    *("mid", "micro", "change", "micro_change", "last", "vwap"),
+    *("imbalance", "queue_ratio", "queue_gap", "flow", "push", "trades"),
 }
-_NEEDS = ({"last", "trades"}, {"volume", "trades"})
+_OPPOSITES = {"bid": "ask", "ask": "bid", "high": "low", "low": "high"}
+_FROM_TRADES = {"trades", "vwap", "taken", "refill"}
+_NEEDS = ({"last", *_FROM_TRADES}, {"volume", *_FROM_TRADES})
 """The columns that are zero in a feed without `last`, and in one without `cum_volume`."""
 _ABSENT_SHARE = 0.1
 
 
-def _marks(columns: Sequence[str], kinds: set[str]) -> Tensor:
-    return torch.tensor([column.partition(".")[0] in kinds for column in columns])
+def _mentions(columns: Sequence[str], kinds: set[str]) -> Tensor:
+    return torch.tensor([not kinds.isdisjoint(column.split(".")) for column in columns])
 
 
 def _opposite(column: str) -> str:
     side, dot, name = column.partition(".")
-    return {"bid": "ask", "ask": "bid"}.get(side, side) + dot + name
+    return _OPPOSITES.get(side, side) + dot + name
 
 
 class Mirror(nn.Module):
     """The same inputs as they would be if buyers and sellers changed places."""
 
-    signs: Tensor
-    order: Tensor
+    matrix: Tensor
 
     def __init__(self, columns: Sequence[str]) -> None:
         super().__init__()
-        order = torch.tensor([columns.index(_opposite(column)) for column in columns])
-        self.register_buffer("order", order, persistent=False)
-        self.register_buffer("signs", 1.0 - 2.0 * _marks(columns, _SIGNED), persistent=False)
+        matrix = torch.zeros(len(columns), len(columns))
+        for index, column in enumerate(columns):
+            signed = column.partition(".")[0] in _SIGNED
+            matrix[columns.index(_opposite(column)), index] = -1.0 if signed else 1.0
+        self.register_buffer("matrix", matrix, persistent=False)
 
     def forward(self, values: Tensor) -> Tensor:
-        return values.index_select(-1, self.order) * self.signs
+        return values @ self.matrix
 
 
-class PriceLstm(ContextLstm):
-    """A narrow LSTM over the window, with dense layers over its state and the context.
+class Variations(nn.Module):
+    """Shows a network more markets than its training days hold.
 
-    In training, half of each batch is mirrored, so that no drift of the training days is
-    learned, and some rows lose `last` or `cum_volume`, so that feeds without them are familiar.
+    Half of each batch is mirrored, so that no drift of those days is learned, and some rows lose
+    `last` or `cum_volume`, so that feeds without them are familiar.
     """
 
     needs_window: Tensor
     needs_context: Tensor
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.mirror_window, self.mirror_context = Mirror(FEATURES), Mirror(CONTEXT)
+        for name, columns in (("needs_window", FEATURES), ("needs_context", CONTEXT)):
+            needs = torch.stack([_mentions(columns, kinds) for kinds in _NEEDS]).float()
+            self.register_buffer(name, needs, persistent=False)
+
+    def forward(self, network: Forward, window: Tensor, context: Tensor) -> Tensor:
+        if not self.training:
+            return network(window, context)
+        draws = torch.rand(len(window), len(_NEEDS), device=window.device)
+        absent = (draws < _ABSENT_SHARE).float()
+        window = window * (1 - absent @ self.needs_window).relu()[:, None]
+        context = context * (1 - absent @ self.needs_context).relu()
+        half = len(window) // 2
+        window[:half] = self.mirror_window(window[:half])
+        context[:half] = self.mirror_context(context[:half])
+        output = network(window, context)
+        return torch.cat([-output[:half], output[half:]])
+
+
+class PriceLstm(ContextLstm):
+    """A narrow LSTM over the window, with dense layers over its state and the context."""
+
     def __init__(self, samples: Samples, hidden: int, layers: int, width: int) -> None:
         dense = (width, max(1, width // 2))
         super().__init__(samples, "features", "context", hidden=hidden, layers=layers, dense=dense)
-        self.mirror_window, self.mirror_context = Mirror(FEATURES), Mirror(CONTEXT)
-        for name, columns in (("needs_window", FEATURES), ("needs_context", CONTEXT)):
-            needs = torch.stack([_marks(columns, kinds) for kinds in _NEEDS]).float()
-            self.register_buffer(name, needs, persistent=False)
+        self.vary = Variations()
 
     def forward(self, window: Tensor, context: Tensor) -> Tensor:
-        if not self.training:
-            return super().forward(window, context)
-        absent = (
-            torch.rand(len(window), len(_NEEDS), device=window.device) < _ABSENT_SHARE
-        ).float()
-        window = window * (absent @ self.needs_window == 0)[:, None]
-        context = context * (absent @ self.needs_context == 0)
-        half = len(window) // 2
-        output = super().forward(
-            torch.cat([self.mirror_window(window[:half]), window[half:]]),
-            torch.cat([self.mirror_context(context[:half]), context[half:]]),
-        )
-        return torch.cat([-output[:half], output[half:]])
+        output: Tensor = self.vary(super().forward, window, context)
+        return output
 
 
 class PaperNetwork(nn.Module):

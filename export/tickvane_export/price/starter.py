@@ -7,17 +7,23 @@ from pathlib import Path
 from tickvane.adapters.bundle import read_bundle, write_bundle
 from tickvane.adapters.files import read_events
 from tickvane_export.protocol import Effort, train
+from tickvane_export.report.text import as_text
 from tickvane_export.samples import Dataset
 
-_FILE = "quotes-cn-3s.parquet"
-_FIRST_TEST_DAY = datetime(2020, 4, 15)
-_EFFORT = Effort(seeds=1, folds=0, placebo=False, epochs=12)
+FILE = "quotes-cn-3s.parquet"
+FIRST_TEST_DAY = datetime(2020, 4, 15)
+_EFFORT = Effort(seeds=1, folds=0)
+
+
+def read_quotes(file: Path, until: datetime | None = None) -> Dataset:
+    loaded = read_events([file], "quotes")
+    return Dataset(loaded.events, tz=loaded.tz or "UTC", until=until, name=file.name)
 
 
 def rebuild(data: Path, out: Path) -> None:
-    """The default network, trained for longer than by default. Only the bundle is kept."""
-    loaded = read_events([data / _FILE], "quotes")
-    quotes = Dataset(loaded.events, tz=loaded.tz or "UTC", until=_FIRST_TEST_DAY, name=_FILE)
+    """Keep the bundle, and print the scores that its model card quotes."""
+    quotes = read_quotes(data / FILE, FIRST_TEST_DAY)
     with tempfile.TemporaryDirectory() as folder:
-        train("price", [quotes], Path(folder), effort=_EFFORT, name="price-starter")
+        report = train("price", [quotes], Path(folder), "distilled", {}, _EFFORT, "price-starter")
         write_bundle(read_bundle(Path(folder)), out)
+    print(as_text(report))

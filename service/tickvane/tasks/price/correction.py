@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from tickvane.tasks.price.features import CONTEXT
+from tickvane.tasks.price.columns import CONTEXT
 from tickvane.values.arrays import F32, F64, kernel
 
 COLUMNS = tuple(map(CONTEXT.index, ("micro", "change", "change.4", "flow", "last", "imbalance.4")))

@@ -4,7 +4,7 @@ Invariants:
 
 - No column has a unit, and each is bounded whatever the quotes hold. Distances are in `scale`:
   recent volatility plus a part of the spread, relative to the mid.
-- Running levels are logarithms or have capped steps, so one absurd quote barely moves them.
+- Running levels are logarithms or have capped steps, so one absurd quote has a limited effect.
 - A feed without `last` or `cum_volume` has zeros in the columns that need them.
 """
 
@@ -13,50 +13,35 @@ from typing import Any
 
 import numpy as np
 
+from tickvane.tasks.price.averages import LIMIT, TRICKLE, clip, update_habits, update_recent
+from tickvane.tasks.price.columns import CONTEXT
 from tickvane.tasks.price.sides import SIDE, move_side
 from tickvane.values.arrays import F32, kernel
-
-FEATURES = ("mid", "change", "last", "imbalance", "flow", "spread", "volume", "depth")
-_NOW = (
-    *("micro", "imbalance", "change", "flow", "last", "queue_ratio", "latest_change"),
-    *("spread", "usual_spread", "depth", "volume", "rest"),
-)
-_SIDE = ("cover", "inflow", "drift", "age", "known", "next_size", "next_gap", "third_size")
-_AVERAGED = ("change", "last", "imbalance", "flow", "trades", "move", "volume", "depth")
-_HALF_LIVES = (4, 20, 100)
-CONTEXT = (
-    *_NOW,
-    *(f"{side}.{name}" for side in ("bid", "ask") for name in _SIDE),
-    *(f"{name}.{ticks}" for ticks in _HALF_LIVES for name in _AVERAGED),
-)
 
 LEVELS = np.dtype(
     [
         ("bid", SIDE),
         ("ask", SIDE),
-        *((name, "f8") for name in ("ticks", "mid", "scale", "variance", "spread", "log_depth")),
-        *((name, "f8") for name in ("churn", "trades", "log_volume", "cum_volume", "traded")),
+        *((name, "f8") for name in ("ticks", "mid", "scale", "variance", "long_scale", "spread")),
+        *((name, "f8") for name in ("step", "log_depth", "churn", "trades", "log_volume")),
+        *((name, "f8") for name in ("mean_volume", "cum_volume", "traded")),
         ("context", "f4", (len(CONTEXT),)),
     ]
 )
-"""One symbol's running state. `churn` is the usual inflow as a share of the usual depth."""
+"""One symbol's running state. `churn` is the usual inflow as a share of the usual depth, and
+`step` the least spread since the last restart, which stands for the price grid."""
 
 _BID, _ASK = CONTEXT.index("bid.cover"), CONTEXT.index("ask.cover")
-_MEANS = _ASK + len(_SIDE)
-_LATEST, _REST = CONTEXT.index("latest_change"), CONTEXT.index("rest")
-_RATES = tuple(1 - 0.5 ** (1 / ticks) for ticks in _HALF_LIVES)
+_MICRO, _REST = CONTEXT.index("micro"), CONTEXT.index("rest")
 _LEVEL_RATE = 1 - 0.5 ** (1 / 150)
-_LIMIT = 12.0
+_LONG_RATE = 1 - 0.5 ** (1 / 2000)
 _FIRST_TICKS, _FIRST_LIMIT = 10, 0.02
 """Until a symbol has a scale to judge by, its moves and spreads are capped at this."""
 _MIN_SCALE = 1e-6
-_TRICKLE = 1e-12
-"""Keeps a decaying average out of the subnormal range, where arithmetic is slow."""
-
-
-@kernel
-def clip(value: float) -> float:
-    return min(max(value, -_LIMIT), _LIMIT)
+_MAX_VOLUMES = 200.0
+"""One tick counts for at most this many usual volumes in the running mean."""
+_STILL = 1e-6
+"""A smaller distance, in scales, is rounding."""
 
 
 @kernel
@@ -64,46 +49,67 @@ def describe(levels: Any, book: Any, restart: bool, features: F32) -> None:
     """Take in a valid tick. Write its `features`, except for `mid`, and update the context."""
     levels["ticks"] += 1
     rate = max(_LEVEL_RATE, 1.0 / levels["ticks"])
+    before = levels["mid"]
     change, spread = _price(levels, book, restart, rate)
-    queue_ratio, depth, flow = _queues(levels, book, restart, rate)
+    per_scale = 1.0 / levels["scale"]
     volume = _volume(levels, book["cum_volume"], restart)
-    imbalance = (book["bid_size"] - book["ask_size"]) / (book["bid_size"] + book["ask_size"])
-    last = clip((book["last"] / levels["mid"] - 1) / levels["scale"]) if book["last"] > 0 else 0.0
-    trades = ((last > 1e-6) - (last < -1e-6)) * (volume + 1) if book["cum_volume"] >= 0 else 0.0
+    traded = _relative_volume(levels, restart, rate)
+    last = bought = sold = 0.0
+    if book["last"] > 0:
+        last = clip((book["last"] / levels["mid"] - 1) * per_scale)
+        direction = (book["last"] - before) * per_scale / _STILL
+        bought = traded * (1.0 if direction > before else 0.0 if direction < -before else 0.5)
+        sold = traded - bought
+    if not (book["last"] > 0 and book["cum_volume"] >= 0):
+        traded = bought = sold = -1.0
+    queue_ratio, depth, usual = _queues(levels, book, restart, rate)
+    churn = usual * levels["churn"]
+    log_churn = levels["log_depth"] + math.log(levels["churn"])
+    _describe_side(levels, levels["bid"], _BID, churn, log_churn, sold)
+    _describe_side(levels, levels["ask"], _ASK, churn, log_churn, bought)
+    inflow = levels["bid"]["inflow"] - levels["ask"]["inflow"]
+    flow, push = inflow / (abs(inflow) + 2 * usual), clip(0.5 * inflow / churn)
+    excess = book["bid_size"] - book["ask_size"]
+    imbalance = excess / (book["bid_size"] + book["ask_size"])
     for column, value in enumerate((0.0, change, last, imbalance, flow, spread, volume, depth)):
         features[column] = value
+
     context = levels["context"]
-    moved = abs(change) > 1e-6
-    latest = change if moved or restart else float(context[_LATEST])
-    rest = 0.0 if moved or restart else 0.05 + 0.95 * context[_REST]
-    usual = levels["spread"] / levels["scale"]
-    signed = (0.5 * imbalance * spread, imbalance, change, flow, last, queue_ratio, latest)
-    for column, value in enumerate(signed + (spread, usual, depth, volume, rest)):  # noqa: RUF005
-        context[column] = value
-    column = _MEANS
-    for rate in _RATES:
-        for value in (change, last, imbalance, flow, trades, abs(change), volume, depth):
-            context[column] += rate * (value + _TRICKLE - context[column])
-            column += 1
+    micro = 0.5 * imbalance * spread
+    micro_change = 0.0 if restart else clip(change + micro - context[_MICRO])
+    update_habits(context, levels["ticks"], change, queue_ratio)
+    signed = (change, micro_change, last, imbalance, queue_ratio, flow, push, bought - sold)
+    update_recent(context, (*signed, abs(change), volume, depth), change, last, traded)
+    rest = 0.0 if change or restart else 0.05 + 0.95 * context[_REST]
+    calm = levels["long_scale"] / (levels["long_scale"] + levels["scale"])
+    queue_gap = excess / (abs(excess) + 10 * churn)
+    directed = (micro, imbalance, change, flow, last, queue_ratio, queue_gap)
+    now = (*directed, spread, levels["spread"] * per_scale, depth, volume, rest, calm)
+    for column in range(len(now)):
+        context[column] = now[column]
 
 
 @kernel
 def _price(levels: Any, book: Any, restart: bool, rate: float) -> tuple[float, float]:
     """Update the mid and the scale. Return the mid's change and the spread, scaled."""
-    mid = 0.5 * (book["bid"] + book["ask"])
+    mid, width = 0.5 * (book["bid"] + book["ask"]), book["ask"] - book["bid"]
     change = 0.0 if restart else mid / levels["mid"] - 1.0
-    spread = (book["ask"] - book["bid"]) / mid
-    limit = _LIMIT * levels["scale"] if levels["ticks"] > _FIRST_TICKS else _FIRST_LIMIT
-    levels["variance"] += rate * ((min(abs(change), limit) + _TRICKLE) ** 2 - levels["variance"])
-    levels["spread"] += rate * (min(spread, limit) + _TRICKLE - levels["spread"])
+    spread = width / mid
+    limit = LIMIT * levels["scale"] if levels["ticks"] > _FIRST_TICKS else _FIRST_LIMIT
+    levels["variance"] += rate * ((min(abs(change), limit) + TRICKLE) ** 2 - levels["variance"])
+    levels["spread"] += rate * (min(spread, limit) + TRICKLE - levels["spread"])
     scale = 2.0 * math.sqrt(levels["variance"]) + 0.25 * levels["spread"] + _MIN_SCALE
     levels["mid"], levels["scale"] = mid, scale
-    return clip(change / scale), clip(spread / scale)
+    levels["long_scale"] += max(_LONG_RATE, 1.0 / levels["ticks"]) * (scale - levels["long_scale"])
+    if restart or levels["step"] == 0 or 0 < width < 0.9 * levels["step"]:
+        levels["step"] = width
+    change /= scale
+    return clip(change) if abs(change) > _STILL else 0.0, clip(spread / scale)
 
 
 @kernel
 def _queues(levels: Any, book: Any, restart: bool, rate: float) -> tuple[float, float, float]:
-    """Update both sides. Return the log ratio of their sizes, the depth and the order flow."""
+    """Update both sides. Return the log ratio of their sizes, the depth, and the usual size."""
     bid, ask = levels["bid"], levels["ask"]
     log_bid, log_ask = math.log(book["bid_size"]), math.log(book["ask_size"])
     move_side(bid, book["bid"], book["bid_size"], log_bid, restart)
@@ -111,20 +117,26 @@ def _queues(levels: Any, book: Any, restart: bool, rate: float) -> tuple[float, 
     log_depth = 0.5 * (log_bid + log_ask)
     levels["log_depth"] += rate * (log_depth - levels["log_depth"])
     usual = math.exp(levels["log_depth"])
-    churn = min((abs(bid["inflow"]) + abs(ask["inflow"])) / (2 * usual), _LIMIT)
+    churn = min((abs(bid["inflow"]) + abs(ask["inflow"])) / (2 * usual), LIMIT)
     levels["churn"] += max(rate, 0.02) * (churn + 1e-3 - levels["churn"])
-    log_churn = levels["log_depth"] + math.log(levels["churn"])
-    _describe_side(levels, bid, _BID, usual * levels["churn"], log_churn)
-    _describe_side(levels, ask, _ASK, usual * levels["churn"], log_churn)
-    flow = bid["inflow"] - ask["inflow"]
-    depth = clip(log_depth - levels["log_depth"])
-    return clip(log_bid - log_ask), depth, flow / (abs(flow) + 2 * usual)
+    return clip(log_bid - log_ask), clip(log_depth - levels["log_depth"]), usual
 
 
 @kernel
-def _describe_side(levels: Any, side: Any, column: int, churn: float, log_churn: float) -> None:
+def _describe_side(
+    levels: Any, side: Any, column: int, churn: float, log_churn: float, hit: float
+) -> None:
+    """`hit` is the volume that traded against this side, in usual volumes; negative if unknown."""
     best, second, third, inflow = side["best"], side["behind"][0], side["behind"][1], side["inflow"]
-    side["drift"] += 0.1 * (inflow / (abs(inflow) + 2 * churn) + _TRICKLE - side["drift"])
+    side["drift"] += 0.1 * (inflow / (abs(inflow) + 2 * churn) + TRICKLE - side["drift"])
+    taken = refill = 0.0
+    if hit >= 0:
+        # Volume and sizes may differ in unit, so the usual volume stands for the usual inflow.
+        taken, added = hit * churn / (hit * churn + side["size"]), inflow + hit * churn
+        refill = side["refill"] + 0.1 * (
+            added / (abs(added) + 2 * churn) + TRICKLE - side["refill"]
+        )
+    side["refill"] = refill
     known = size = gap = third_size = 0.0
     if side["known"]:
         known = 100 / (100.0 + second["age"])
@@ -135,9 +147,31 @@ def _describe_side(levels: Any, side: Any, column: int, churn: float, log_churn:
     cover = clip(best["log_size"] - log_churn)
     inflow /= abs(inflow) + side["size"]
     age = best["age"] / (best["age"] + 10.0)
-    for value in (cover, inflow, side["drift"], age, known, size, gap, third_size):
-        levels["context"][column] = value
-        column += 1
+    queue = (cover, inflow, side["drift"], age, known, size, gap, third_size, taken, refill)
+    values = (*queue, *_roundness(best["price"], levels["step"]))
+    for index in range(len(values)):
+        levels["context"][column + index] = values[index]
+
+
+@kernel
+def _roundness(price: float, step: float) -> tuple[float, float]:
+    """Orders gather at round prices. How round this one is, and how near the next one behind it."""
+    if not step > _STILL * abs(price):
+        return 0.0, 0.0
+    digit = math.floor(price / step + 0.5) % 10
+    return 1.0 if digit == 0 else 0.4 if digit == 5 else 0.0, 1.0 / (digit if digit else 10)
+
+
+@kernel
+def _relative_volume(levels: Any, restart: bool, rate: float) -> float:
+    """What traded since the last tick, as a multiple of the running mean."""
+    if restart or not levels["trades"]:
+        return 0.0
+    mean, traded = levels["mean_volume"], levels["traded"]
+    if traded > _MAX_VOLUMES * mean:
+        traded = min(traded, _MAX_VOLUMES * math.exp(levels["log_volume"]))
+    levels["mean_volume"] = mean = max(mean + rate * (traded - mean), TRICKLE)
+    return float(min(levels["traded"] / mean, LIMIT))
 
 
 @kernel

@@ -21,6 +21,7 @@ SIDE = np.dtype(
         ("size", "f8"),
         ("inflow", "f8"),  # size added at the best price in the last tick, less size taken away
         ("drift", "f8"),  # a running average of that, without units
+        ("refill", "f8"),  # the same, with what traded put back
     ]
 )
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tickvane.tasks.base import Inputs, Lineup, Model, Recorder, Task
-from tickvane.tasks.price.features import CONTEXT, FEATURES
+from tickvane.tasks.price.columns import CONTEXT, FEATURES
 from tickvane.tasks.price.outcomes import LABEL, outcome_type, publish
 from tickvane.tasks.price.paper import PAPER, paper_inputs
 from tickvane.tasks.price.spec import TIMING, check_spec, relative_change, train_horizon

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tickvane.tasks.price.features import FEATURES, LEVELS, clip, describe
+from tickvane.tasks.price.averages import clip
+from tickvane.tasks.price.columns import FEATURES
+from tickvane.tasks.price.features import LEVELS, describe
 from tickvane.values.arrays import F32, F64, Mask, Rows, kernel
 
 RAW = ("bid", "ask", "bid_size", "ask_size", "last", "volume")
