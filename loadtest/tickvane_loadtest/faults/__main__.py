@@ -1,6 +1,7 @@
 """The long fault runs. Each gets a fresh name on a broker of its own."""
 
 import argparse
+import signal
 import uuid
 from collections.abc import Callable
 from functools import partial
@@ -55,6 +56,7 @@ def main() -> int:
     parser.add_argument("--quotes", type=Path, help="a quotes file; default: a simulated market")
     parser.add_argument("--kills", type=int, default=100)
     args = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that children are ended too.
     if args.quotes:
         quotes = read_events([args.quotes], "quotes").events
     else:
@@ -69,7 +71,8 @@ def main() -> int:
             for name in args.runs or runs:
                 with Rig(broker.address, f"{name}-{uuid.uuid4().hex[:8]}") as rig:
                     findings = runs[name](rig, quotes)
-                print(name, *(f"  {key}: {value}" for key, value in findings.items()), sep="\n")
+                lines = (f"  {key}: {value}" for key, value in findings.items())
+                print(name, *lines, sep="\n", flush=True)
                 failed |= not findings["passed"]
     return int(failed)
 
