@@ -18,6 +18,7 @@ from tickvane_loadtest.faults.trial import Trial, run_trial
 from tickvane_loadtest.kafka import KafkaBroker
 
 _RATE = 1000
+_Run = Callable[[Rig, Events], Findings]
 
 
 def _under_load(scenario: Callable[[Trial], None], rig: Rig, quotes: Events) -> Findings:
@@ -36,14 +37,14 @@ def _unfenced(rig: Rig, quotes: Events) -> Findings:
     return findings | {"passed": findings["price"].duplicated > 0}
 
 
-def _runs(broker: KafkaBroker, kills: int) -> dict[str, Callable[[Rig, Events], Findings]]:
+def _runs(broker: KafkaBroker, args: argparse.Namespace) -> dict[str, _Run]:
     return {
-        "kills": partial(_under_load, partial(scenarios.kills, count=kills)),
+        "kills": partial(_under_load, partial(scenarios.kills, count=args.kills)),
         "scaling": partial(_under_load, scenarios.scaling),
         "freezing": partial(_under_load, scenarios.freezing),
         "unfenced": _unfenced,
         "broker": partial(_under_load, partial(scenarios.broker_restarts, broker=broker, count=3)),
-        "restore": endurance.large_restore,
+        "restore": partial(endurance.large_restore, symbols=args.symbols, seconds=args.seconds),
         "bad": endurance.bad_flood,
         "memory": endurance.long_run,
         "churn": endurance.churn,
@@ -55,6 +56,8 @@ def main() -> int:
     parser.add_argument("runs", nargs="*", help="default: all of them")
     parser.add_argument("--quotes", type=Path, help="a quotes file; default: a simulated market")
     parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--symbols", type=int, default=10_000, help="in the restore run")
+    parser.add_argument("--seconds", type=int, default=600, help="of load before that restore")
     args = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that children are ended too.
     if args.quotes:
@@ -64,7 +67,7 @@ def main() -> int:
     failed = False
     with TemporaryDirectory(prefix="kafka-") as data:
         broker = KafkaBroker(Path(data))
-        runs = _runs(broker, args.kills)
+        runs = _runs(broker, args)
         if unknown := set(args.runs) - runs.keys():
             parser.error(f"no run named {', '.join(unknown)}; there are {', '.join(runs)}")
         with broker:

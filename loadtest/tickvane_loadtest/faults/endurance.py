@@ -39,7 +39,7 @@ class Spread:
         return Events("quotes", names, market.START_MS + _TICK_MS * steps, columns)
 
 
-def large_restore(rig: Rig, quotes: Events, symbols: int = 10_000, seconds: int = 600) -> Findings:
+def large_restore(rig: Rig, quotes: Events, symbols: int, seconds: int) -> Findings:
     """Each symbol ticks every 3 s. Then SIGKILL, and the time from assignment to forecasts."""
     spread, ticks = Spread(quotes), seconds * 1000 // _TICK_MS
     first, began = rig.start(), time.monotonic()

@@ -36,6 +36,7 @@ class Translator:
         self._routes = {
             output: routes[settings.output_topic(output)] for output in settings.outputs
         }
+        self._made = {output: shared.metrics.forecasts.labels(output) for output in self._routes}
         self._counts: Counter[MetricCounter] = Counter()
 
     def forecasts(self, batches: list[Forecasts]) -> Outgoing:
@@ -43,7 +44,7 @@ class Translator:
         for batch in batches:
             keys, values = encode_forecasts(batch)
             outgoing.append((self._routes[batch.output], Messages(keys, values)))
-            self._counts[self._metrics.forecasts.labels(batch.output)] += len(values)
+            self._counts[self._made[batch.output]] += len(values)
         return outgoing
 
     def rejections(self, records: Records, rejections: list[Rejection]) -> Outgoing:
