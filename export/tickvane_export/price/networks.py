@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from tickvane.tasks.price.columns import CONTEXT, FEATURES
+from tickvane.tasks.price.columns import CONTEXT, FEATURES, HABITS
 from tickvane_export.networks.lstm import ContextLstm, dense_layers
 from tickvane_export.networks.scaling import Standardise
 from tickvane_export.samples import Samples
@@ -21,6 +21,11 @@ _FROM_TRADES = {"trades", "vwap", "taken", "refill"}
 _NEEDS = ({"last", *_FROM_TRADES}, {"volume", *_FROM_TRADES})
 """The columns that are zero in a feed without `last`, and in one without `cum_volume`."""
 _ABSENT_SHARE = 0.1
+_SLOW = {*HABITS, "calm", "usual_spread", *(name for name in CONTEXT if name.endswith(".100"))}
+_BLUR, _SLOW_BLUR = 0.3, 2.0
+"""In standard deviations, for the shortest files."""
+_AMPLE_ROWS = 500_000
+"""The number of training samples at which blurring ends."""
 
 
 def _mentions(columns: Sequence[str], kinds: set[str]) -> Tensor:
@@ -53,14 +58,20 @@ class Variations(nn.Module):
     """Shows a network more markets than its training days hold.
 
     Half of each batch is mirrored, so that no drift of those days is learned, and some rows lose
-    `last` or `cum_volume`, so that feeds without them are familiar.
+    `last` or `cum_volume`, so that feeds without them are familiar. In a short file, slow
+    columns tell the time, by which a network would learn labels by heart: noise blurs them.
     """
 
+    blur: Tensor
     needs_window: Tensor
     needs_context: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, samples: Samples) -> None:
         super().__init__()
+        self.shortage = max(0.0, 1 - len(samples) / _AMPLE_ROWS)
+        gain = Standardise(samples, "context").gain
+        blur = torch.tensor([_SLOW_BLUR if name in _SLOW else _BLUR for name in CONTEXT])
+        self.register_buffer("blur", torch.where(gain > 0, blur / gain, 0), persistent=False)
         self.mirror_window, self.mirror_context = Mirror(FEATURES), Mirror(CONTEXT)
         for name, columns in (("needs_window", FEATURES), ("needs_context", CONTEXT)):
             needs = torch.stack([_mentions(columns, kinds) for kinds in _NEEDS]).float()
@@ -69,6 +80,8 @@ class Variations(nn.Module):
     def forward(self, network: Forward, window: Tensor, context: Tensor) -> Tensor:
         if not self.training:
             return network(window, context)
+        if self.shortage:
+            context = context + self.shortage * self.blur * torch.randn_like(context)
         draws = torch.rand(len(window), len(_NEEDS), device=window.device)
         absent = (draws < _ABSENT_SHARE).float()
         window = window * (1 - absent @ self.needs_window).relu()[:, None]
@@ -86,7 +99,7 @@ class PriceLstm(ContextLstm):
     def __init__(self, samples: Samples, hidden: int, layers: int, width: int) -> None:
         dense = (width, max(1, width // 2))
         super().__init__(samples, "features", "context", hidden=hidden, layers=layers, dense=dense)
-        self.vary = Variations()
+        self.vary = Variations(samples)
 
     def forward(self, window: Tensor, context: Tensor) -> Tensor:
         output: Tensor = self.vary(super().forward, window, context)

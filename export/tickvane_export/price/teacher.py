@@ -32,7 +32,7 @@ class _Member(nn.Module):
 
     def __init__(self, samples: Samples) -> None:
         super().__init__()
-        self.vary = Variations()
+        self.vary = Variations(samples)
         self.scale_window = Standardise(samples, "features")
         self.scale_context = Standardise(samples, "context")
         ticks = min(_LAST_TICKS, samples.stored["features"].shape[1])

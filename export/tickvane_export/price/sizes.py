@@ -1,0 +1,42 @@
+"""Sets validation skill against inference cost, for several sizes of the default network.
+
+python -m tickvane_export.price.sizes DATA
+"""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+from tickvane.adapters.runtime import OnnxModel
+from tickvane.values.manifest import MAIN
+from tickvane_export.graphs.bundling import bundle_modules, examples_from
+from tickvane_export.graphs.convert import PARITY_BATCHES
+from tickvane_export.graphs.tuning import cpu_seconds
+from tickvane_export.price.recipe import PriceRecipe
+from tickvane_export.price.starter import FILE, FIRST_TEST_DAY, read_quotes
+from tickvane_export.protocol import open_study
+from tickvane_export.trainer import fit
+
+_SIZES = ((4, 32), (8, 64), (16, 64), (32, 128))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help=f"the folder of {FILE}")
+    quotes = read_quotes(parser.parse_args().data / FILE, FIRST_TEST_DAY)
+    recipe = PriceRecipe({}, quotes)
+    study = open_study(recipe, [quotes], recipe.default, recipe.network(recipe.default).spec)
+    train, valid, objective = study.split().train, study.split().valid, study.objective()
+    print("hidden  dense  uncorrected skill  microseconds a row")
+    for hidden, dense in _SIZES:
+        sized = PriceRecipe({"hidden": str(hidden), "dense": str(dense)}, quotes)
+        module = fit(sized.network(sized.default), MAIN, objective, train, valid).module
+        model = OnnxModel(bundle_modules("sized", study.spec, {MAIN: (module, valid)}, {}), "cpu")
+        error = objective.errors(valid, valid.predict(model.run)).sum()
+        skill = 1 - error / (valid["outcome"] ** 2).sum()
+        cost = cpu_seconds(partial(model.run, examples_from(valid)))[0] / PARITY_BATCHES[-1]
+        print(f"{hidden:6}{dense:7}{skill:19.2%}{cost * 1e6:20.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
