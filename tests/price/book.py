@@ -1,0 +1,87 @@
+"""Small made-up quote streams, models with no network, and an engine to serve them."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from tests.tasks.harness import Notebook, table
+from tickvane.engine.engine import Engine
+from tickvane.tasks.base import Lineup
+from tickvane.tasks.price.columns import CONTEXT
+from tickvane.tasks.price.spec import price_spec
+from tickvane.values.events import Events
+from tickvane.values.manifest import MAIN
+from tickvane.values.options import EngineOptions
+from tickvane_export.collect import StandIn
+
+START = 1_704_067_200_000
+TICK = 3000
+WINDOW, HORIZON = 10, 20
+
+
+def at(ticks):
+    return [START + round(TICK * tick) for tick in ticks]
+
+
+def book(ticks, **columns):
+    """One symbol's quotes at these tick numbers. The bid climbs a cent with each quote."""
+    ts = np.array(at(ticks), np.int64)
+    bid = np.array(columns.get("bid", 100 + 0.01 * np.arange(len(ts))), float)
+    usual = {"bid": bid, "ask": bid + 0.02, "bid_size": 5, "ask_size": 7}
+    filled = usual | {"last": np.nan, "cum_volume": np.nan} | columns
+    arrays = {name: np.full(len(ts), column, float) for name, column in filled.items()}
+    return Events("quotes", ["A"] * len(ts), ts, arrays)
+
+
+def altered(events, rows, **values):
+    columns = {name: column.copy() for name, column in events.columns.items()}
+    for name, value in values.items():
+        columns[name][rows] = value
+    return replace(events, columns=columns)
+
+
+def leaning(gain, id="leaning", **spec):
+    """A model that forecasts `gain` times the book's imbalance."""
+    column = CONTEXT.index("imbalance")
+    return StandIn(price_spec(**spec), {MAIN: lambda rows: gain * rows["context"][:, column]}, id)
+
+
+class Desk:
+    """An engine, with all that it has published and recorded."""
+
+    def __init__(self, model=None, shadow=None, **options):
+        self.notes = Notebook()
+        lineup = Lineup(model or leaning(0.0), shadow)
+        self.engine = Engine({"price": lineup}, EngineOptions(**options), self.notes)
+        self.made = []
+
+    def feed(self, events):
+        self.made += self.engine.ingest(events)
+        return self
+
+    @property
+    def forecasts(self):
+        return table(self.made)
+
+    @property
+    def times(self):
+        return [ts for batch in self.made for ts in batch.ts.tolist()]
+
+    def count(self, name):
+        return self.engine.tasks["price"].tally[0][name]
+
+    def skill(self, error="error"):
+        return 1 - self.count(error) / self.count("baseline_error")
+
+    def restart_tally(self):
+        self.engine.take_tallies()
+        return self
+
+
+def outcomes(events):
+    """Each tick's label, worked out without the engine, for quotes with no gaps."""
+    mid = (pl.col("bid") + pl.col("ask")) / 2
+    ahead = mid.rolling_mean(HORIZON).shift(-HORIZON).over("symbol")
+    quotes = pl.DataFrame({"symbol": events.symbols, "ts": events.ts, **events.columns})
+    return quotes.select("symbol", "ts", outcome=ahead - mid).drop_nulls()

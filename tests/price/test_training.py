@@ -1,0 +1,64 @@
+"""The price networks from training to serving, and their verdicts."""
+
+import numpy as np
+import pytest
+
+from tests.price.book import Desk
+from tickvane.adapters.bundle import read_bundle, starter
+from tickvane.adapters.runtime import load_model
+from tickvane.tasks.price.columns import CONTEXT, FEATURES
+from tickvane.values.errors import TickvaneError
+from tickvane_export.price import teacher
+from tickvane_export.price.starter import FIRST_TEST_DAY
+from tickvane_export.protocol import Effort, train
+from tickvane_export.recipe import recipe_for
+from tickvane_export.samples import Dataset
+from tickvane_loadtest.market import quotes
+
+
+@pytest.mark.parametrize(("signal", "verdict"), [(True, "signal"), (False, "no signal")])
+def test_the_verdict_tells_a_planted_signal_from_a_random_walk(signal, verdict, tmp_path):
+    data = Dataset(quotes(6, 12_000, signal=signal, seed=7))
+    report = train("price", [data], tmp_path, effort=Effort(seeds=1, folds=0))
+    assert report["verdict"] == read_bundle(tmp_path).manifest.verdict == verdict
+    skills = {row["name"]: row["skill"] for row in report["heads"]["main"]["models"]}
+    assert skills["lstm"] > skills["ridge"] - 0.03, "it learned a short file by heart"
+
+
+@pytest.mark.parametrize("network", ["paper-lstm", "cnn", "mlp"])
+def test_each_network_of_the_paper_trains_exports_and_serves(network, tmp_path):
+    market, effort = quotes(2, 600, seed=7), Effort(seeds=1, folds=0, placebo=False, max_steps=5)
+    train("price", [Dataset(market)], tmp_path, network, {"hidden": "16"}, effort)
+    model = load_model("price", tmp_path)
+    assert model.spec.params == {"train_horizon": 15}
+    desk = Desk(model, shadow=load_model("price"), correction=False).feed(market)
+    assert len(desk.times) == 2 * 591
+    assert np.std(desk.notes["forecast"]) > 0
+    assert desk.count("shadow_error") > 0
+
+
+def test_a_distilled_network_learns_from_its_teachers(tmp_path, monkeypatch):
+    monkeypatch.setattr(teacher, "_MEMBERS", 2)
+    effort = Effort(seeds=1, folds=0, placebo=False, max_steps=150)
+    data = Dataset(quotes(8, 2000, seed=7))
+    assert train("price", [data], tmp_path, "distilled", {}, effort)["skill"] > 0.03
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [({"train_horizon": "21"}, "from 1 to 20"), ({"gap_ms": "5"}, "gap"), ({"size": "1"}, "size")],
+)
+def test_a_bad_setting_is_named(settings, cause):
+    with pytest.raises(TickvaneError, match=cause):
+        recipe_for("price", settings).networks()
+
+
+def test_the_starter_fits_the_features_and_says_what_it_is():
+    bundle = read_bundle(starter("price"))
+    manifest = bundle.manifest
+    assert manifest.features == {"features": FEATURES, "context": CONTEXT}
+    assert manifest.verdict == "signal"
+    assert manifest.data_span[1].date() < FIRST_TEST_DAY.date()
+    assert b"LSTM" in bundle.graphs["model.onnx"]
+    card = (starter("price") / "MODEL_CARD.md").read_text()
+    assert all(str(moment.date()) in card for moment in manifest.data_span)
