@@ -14,7 +14,7 @@ from tickvane.values.errors import TickvaneError
 COMPACTED = {
     "cleanup.policy": "compact",
     # The active segment is never compacted, so keep it small.
-    "segment.bytes": str(64 << 20),
+    "segment.bytes": str(16 << 20),
     "segment.ms": str(3_600_000),
 }
 _REPLICAS = 3
