@@ -52,9 +52,6 @@ class Network:
     schedule: Schedule = Schedule()
     head_schedules: Mapping[str, Schedule] = field(default_factory=dict)
     """For heads that train otherwise than `schedule` says."""
-    teach: Callable[[str, Samples, Samples], F32] | None = None
-    """From a head and its training and validation samples to targets that replace the
-    objective's in training: a teacher's output, say."""
 
 
 @dataclass(frozen=True)

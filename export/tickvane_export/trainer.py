@@ -81,8 +81,7 @@ def fit(
     distribution to be learned."""
     torch.set_num_threads(threads())
     valid = valid.thin(_VALIDATION_ROWS)
-    teach = None if placebo else network.teach
-    targets = teach(head, train, valid) if teach else objective.targets(train)
+    targets = objective.targets(train)
     valid_targets = objective.targets(valid)
     random = np.random.default_rng(seed)
     if placebo:

@@ -8,7 +8,6 @@ from tickvane.adapters.bundle import read_bundle, starter
 from tickvane.adapters.runtime import load_model
 from tickvane.tasks.price.columns import CONTEXT, FEATURES
 from tickvane.values.errors import TickvaneError
-from tickvane_export.price import teacher
 from tickvane_export.price.starter import FIRST_TEST_DAY
 from tickvane_export.protocol import Effort, train
 from tickvane_export.recipe import recipe_for
@@ -35,13 +34,6 @@ def test_each_network_of_the_paper_trains_exports_and_serves(network, tmp_path):
     assert len(desk.times) == 2 * 591
     assert np.std(desk.notes["forecast"]) > 0
     assert desk.count("shadow_error") > 0
-
-
-def test_a_distilled_network_learns_from_its_teachers(tmp_path, monkeypatch):
-    monkeypatch.setattr(teacher, "_MEMBERS", 2)
-    effort = Effort(seeds=1, folds=0, placebo=False, max_steps=150)
-    data = Dataset(quotes(8, 2000, seed=7))
-    assert train("price", [data], tmp_path, "distilled", {}, effort)["skill"] > 0.03
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,6 @@ from tickvane_export.networks.lstm import ContextLstm, dense_layers
 from tickvane_export.networks.scaling import Standardise
 from tickvane_export.samples import Samples
 
-Forward = Callable[[Tensor, Tensor], Tensor]
-
 _SIGNED = {
     *("mid", "micro", "change", "micro_change", "last", "vwap"),
     *("imbalance", "queue_ratio", "queue_gap", "flow", "push", "trades"),
@@ -77,7 +75,7 @@ class Variations(nn.Module):
             needs = torch.stack([_mentions(columns, kinds) for kinds in _NEEDS]).float()
             self.register_buffer(name, needs, persistent=False)
 
-    def forward(self, network: Forward, window: Tensor, context: Tensor) -> Tensor:
+    def forward(self, network: Callable[..., Tensor], window: Tensor, context: Tensor) -> Tensor:
         if not self.training:
             return network(window, context)
         if self.shortage:

@@ -17,7 +17,6 @@ from tickvane.values.manifest import MAIN, ModelSpec
 from tickvane_export.networks.attention import ARCHITECTURES, WindowNetwork
 from tickvane_export.price import networks
 from tickvane_export.price.objective import PriceObjective
-from tickvane_export.price.teacher import ensemble_targets
 from tickvane_export.recipe import Network, Objective, Recipe, Schedule, Section, parse_settings
 from tickvane_export.samples import Dataset, Samples
 from tickvane_export.study import Study
@@ -26,7 +25,6 @@ _COLUMNS = {"features": FEATURES, "context": CONTEXT, "raw": RAW, "paper": PAPER
 _SCHEDULE = Schedule(
     epochs=4, max_steps=4000, batch_size=1024, learning_rate=4e-3, weight_decay=0.1
 )
-_TAUGHT_SCHEDULE = Schedule(epochs=8, max_steps=10_000, batch_size=1024, learning_rate=6e-3)
 _PAPER_SCHEDULE = Schedule(epochs=1, max_steps=4000, batch_size=256, learning_rate=2e-3)
 _SPREAD_SHARES = (0.0, 0.1, 0.25, 0.5, 1.0)
 
@@ -71,9 +69,6 @@ class PriceRecipe(Recipe):
         shorter = chosen.train_horizon or max(1, spec.horizon * 3 // 4)
         return {
             "lstm": Network(spec, lstm, _SCHEDULE),
-            "distilled": Network(
-                spec, lstm, _TAUGHT_SCHEDULE, teach=partial(ensemble_targets, spec)
-            ),
             "paper-lstm": self._paper(partial(networks.PaperLstm, *recurrent), shorter),
             "cnn": self._paper(partial(networks.paper_cnn, *sizes), shorter),
             "mlp": self._paper(partial(networks.paper_mlp, *sizes), shorter),

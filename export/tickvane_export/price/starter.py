@@ -12,7 +12,7 @@ from tickvane_export.samples import Dataset
 
 FILE = "quotes-cn-3s.parquet"
 FIRST_TEST_DAY = datetime(2020, 4, 15)
-_EFFORT = Effort(seeds=1, folds=0)
+_EFFORT = Effort(seeds=1, folds=0, epochs=10)
 
 
 def read_quotes(file: Path, until: datetime | None = None) -> Dataset:
@@ -24,6 +24,6 @@ def rebuild(data: Path, out: Path) -> None:
     """Keep the bundle, and print the scores that its model card quotes."""
     quotes = read_quotes(data / FILE, FIRST_TEST_DAY)
     with tempfile.TemporaryDirectory() as folder:
-        report = train("price", [quotes], Path(folder), "distilled", {}, _EFFORT, "price-starter")
+        report = train("price", [quotes], Path(folder), effort=_EFFORT, name="price-starter")
         write_bundle(read_bundle(Path(folder)), out)
     print(as_text(report))
