@@ -44,10 +44,12 @@ class Echo:
 
 
 def test_a_new_symbol_is_forecast_at_once_and_improves_with_the_days():
-    forecasts = Desk().feed(weeks(12, 30 * MINUTE)).forecasts
+    events = weeks(12, 30 * MINUTE)
+    forecasts = Desk().feed(events).forecasts
+    noise = np.abs(events.columns["volume"] / daily(events.ts) - 1).mean()
     assert forecasts["ts"][0] == MONDAY + 30 * MINUTE
     assert miss(forecasts[:48]) < 0.15
-    assert miss(forecasts[-96:]) < min(0.02, miss(forecasts[:48]) / 2)
+    assert miss(forecasts[-96:]) < min(noise, miss(forecasts[:48]) / 2)
 
 
 def test_bounds_cover_nine_bars_in_ten():

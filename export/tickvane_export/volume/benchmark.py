@@ -1,6 +1,6 @@
 """Scores the volume starter on the test days of the three public series, beside its peers.
 
-python -m tickvane_export.volume.benchmark DATA [--chronos CACHE] [--leave-one-out]
+python -m tickvane_export.volume.benchmark DATA [--chronos CACHE | --leave-one-out]
 """
 
 import argparse
@@ -47,8 +47,8 @@ class _Series:
         return cls(data, bounds, splits.split(samples, [bounds]))
 
     def served(self, model: Model) -> dict[str, Samples]:
-        """The test samples, with what the engine publishes."""
-        heads = collect(model.spec, [self.data], model)
+        """The test samples, with what the engine publishes from the validation span on."""
+        heads = collect(model.spec, [self.data], model, [self.bounds.valid])
         return {head: splits.split(samples, [self.bounds]).test for head, samples in heads.items()}
 
     def rows(self, samples: Samples) -> I64:
@@ -95,6 +95,7 @@ def _own_figures(series: _Series, model: Model, served: dict[str, Samples]) -> F
         "plan: profile": _rmse(plans, objectives.profile(plans)),
         "plan: starter on holidays": _rmse(holidays, holidays["forecast"]) if holidays else np.nan,
         "plan: coverage": objectives.coverage(plans),
+        "lowest value": min(s[name].min() for s in (bars, plans) for name in ("forecast", "lower")),
     }
 
 
@@ -142,10 +143,14 @@ def _left_out_figures(series: _Series, others: list[Dataset]) -> Figures:
     model = OnnxModel(train_starter(others), "cpu")
     served, test = series.served(model), series.next_bar.test
     uncorrected = objectives.NextBar().volumes(test, test.predict(model.run))
+    bars, plans = served[MAIN], served[PLAN_HEAD]
     return {
-        "left out: next bar": _mae(served[MAIN], served[MAIN]["forecast"]),
-        "left out: next bar, uncorrected": _mae(test, uncorrected),
-        "left out: plan": _rmse(served[PLAN_HEAD], served[PLAN_HEAD]["forecast"]),
+        "next bar: left out": _mae(bars, bars["forecast"]),
+        "next bar: left out, uncorrected": _mae(test, uncorrected),
+        "next bar: profile times level": _mae(bars, objectives.profile(bars)),
+        "next bar: coverage": objectives.coverage(bars),
+        "plan: left out": _rmse(plans, plans["forecast"]),
+        "plan: profile": _rmse(plans, objectives.profile(plans)),
     }
 
 
@@ -153,23 +158,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of the three volume files")
     parser.add_argument("--model", type=Path, help="default: the starter")
-    parser.add_argument("--chronos", type=Path, metavar="CACHE", help="where its forecasts go")
-    parser.add_argument("--leave-one-out", action="store_true", help="train without each file")
+    mode = parser.add_mutually_exclusive_group().add_argument
+    mode("--chronos", type=Path, metavar="CACHE", help="where its forecasts go")
+    mode("--leave-one-out", action="store_true", help="instead, train without each file")
     args = parser.parse_args()
     model = load_model("volume", args.model, "cpu")
     datasets = {name: read_series(args.data, name) for name in SERIES}
     columns = {}
     for name, data in datasets.items():
         series = _Series.of(data, model)
+        if args.leave_one_out:
+            others = [other for other in datasets.values() if other is not data]
+            columns[name] = _left_out_figures(series, others)
+            continue
         served = series.served(model)
         columns[name] = _own_figures(series, model, served)
         if args.chronos:
             columns[name] |= _chronos_figures(series, served, args.chronos)
-        if args.leave_one_out:
-            others = [other for other in datasets.values() if other is not data]
-            columns[name] |= _left_out_figures(series, others)
     table = {name: [float(value) for value in column.values()] for name, column in columns.items()}
-    with pl.Config(tbl_rows=-1, fmt_str_lengths=60, float_precision=3, tbl_formatting="MARKDOWN"):
+    with pl.Config(tbl_rows=-1, fmt_str_lengths=60, float_precision=4, tbl_formatting="MARKDOWN"):
         print(pl.DataFrame({"figure": list(columns["sse"]), **table}))
 
 

@@ -32,12 +32,12 @@ def _pipeline() -> Any:
     try:
         from chronos import Chronos2Pipeline
     except ImportError as error:
-        raise TickvaneError('Chronos-2 needs: pip install chronos-forecasting') from error
+        raise TickvaneError("Chronos-2 needs: pip install chronos-forecasting") from error
     pipeline = Chronos2Pipeline.from_pretrained(
         "amazon/chronos-2", device_map="cpu", use_kernels=False
     )
     for layer in pipeline.model.modules():
-        if isinstance(layer, nn.Linear) and mkldnn.is_available():
+        if isinstance(layer, nn.Linear) and mkldnn.is_available():  # type: ignore[no-untyped-call]
             layer.forward = partial(_linear, layer)  # type: ignore[method-assign]
     return pipeline
 

@@ -15,6 +15,7 @@ from tickvane_export.samples import Samples
 _PATCH = 10
 _RECENT = 8
 """The last few bars' features are gated as leads too."""
+_UNIT = window.CONTEXT.index("unit")
 
 
 class GatedLstm(nn.Module):
@@ -24,38 +25,45 @@ class GatedLstm(nn.Module):
         super().__init__()
         terms = len(window.LEADS) + _RECENT * len(window.FEATURES)
         self.lstm = nn.LSTM(_PATCH * len(window.FEATURES), 8, batch_first=True)
-        inputs = self.lstm.hidden_size + terms + len(window.CONTEXT)
-        self.head = dense_layers(inputs, [96, 48], terms + 2)
+        inputs = self.lstm.hidden_size + terms + len(window.LEADS) + len(window.CONTEXT)
+        self.head = dense_layers(inputs, [128, 64], terms + 2)
         _start_small(self.head)
 
     def forward(self, features: Tensor, leads: Tensor, context: Tensor) -> Tensor:
         patches = features.reshape(-1, window.WINDOW // _PATCH, self.lstm.input_size)
         _, (state, _) = self.lstm(patches)
         terms = torch.cat([leads / 4, features[:, -_RECENT:].flatten(1)], dim=1)
-        out = self.head(torch.cat([state[-1], torch.tanh(terms), context], dim=1))
+        ratios = 2 * leads * context[:, _UNIT : _UNIT + 1].exp()
+        out = self.head(torch.cat([state[-1], terms.tanh(), ratios.tanh(), context], dim=1))
         centre = (out[:, 2:] * terms).sum(dim=1, keepdim=True) + out[:, :1]
         return torch.cat([centre, out[:, 1:2]], dim=1)
 
 
 class GatedPlan(nn.Module):
-    """For each bar of a day, the context gates the leads and stretches the bounds."""
+    """For each bar of a day, the context gates the leads and stretches the bounds.
 
-    def __init__(self, dense: int = 24) -> None:
+    Rival fine details are averaged as volumes, not as logarithms, or sparse traffic's total would
+    come out too low.
+    """
+
+    def __init__(self, dense: int = 32) -> None:
         super().__init__()
-        self.head = dense_layers(len(plan_inputs.CONTEXT), [dense], len(plan_inputs.LEADS) + 2)
+        self.head = dense_layers(len(plan_inputs.CONTEXT), [dense], len(plan_inputs.LEADS) + 3)
         _start_small(self.head)
 
     def forward(self, leads: Tensor, context: Tensor) -> Tensor:
-        out = self.head(context)
-        centre = (torch.sigmoid(out[:, 2:] - 1) * leads).sum(dim=1, keepdim=True)
-        return torch.cat([centre, out[:, :2]], dim=1)
+        out, count = self.head(context), len(plan_inputs.DETAILS)
+        shares = torch.softmax(out[:, 2 : 3 + count], dim=1)
+        detail = shares[:, :1] + (shares[:, 1:] * leads[:, :count].exp()).sum(dim=1, keepdim=True)
+        others = (torch.sigmoid(out[:, 3 + count :] - 1) * leads[:, count:]).sum(1, keepdim=True)
+        return torch.cat([detail.log() + others, out[:, :2]], dim=1)
 
 
 def _start_small(layers: nn.Sequential) -> None:
     """So that an untrained network is close to its base forecast."""
     with torch.no_grad():
         for weight in layers[-1].parameters():
-            weight *= 0.1
+            weight.mul_(0.1)
 
 
 class LstmWp(nn.Module):

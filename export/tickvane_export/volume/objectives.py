@@ -75,7 +75,8 @@ class _VolumeObjective(Objective):
 
     def volumes(self, samples: Samples, output: F32) -> F64:
         exponent = samples["base"] + self.unit(samples) * output[:, 0]
-        return np.maximum(np.exp(exponent.clip(max=np.log(MAX_VOLUME))) - samples["offset"], 0.0)
+        volumes: F64 = np.exp(exponent.clip(max=np.log(MAX_VOLUME))) - samples["offset"]
+        return np.maximum(volumes, 0.0)
 
     def output_for(self, facts: Facts, volumes: NDArray[Any]) -> F64:
         return np.asarray((np.log(volumes + facts["offset"]) - facts["base"]) / self.unit(facts))
@@ -119,7 +120,9 @@ class NextBar(_VolumeObjective):
         """The output that would be exact, and what a unit of error costs in volume."""
         cost = (samples["unit"] * np.exp(samples["base"]) / samples["offset"]).clip(max=200)
         cost /= _symbol_mean(samples, cost)
-        return _columns(self.output_for(samples, samples["actual"]).clip(-40, 40), cost.clip(max=8))
+        return _columns(
+            self.output_for(samples, samples["actual"]).clip(-40, 40), cost.clip(max=20)
+        )
 
     def loss(self, output: Tensor, targets: Tensor) -> Tensor:
         missed = (output[:, 0] - targets[:, 0]).abs()

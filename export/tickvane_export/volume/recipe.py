@@ -27,8 +27,8 @@ def _gated(head: str, samples: Samples) -> nn.Module:
 GATED = Network(
     volume_spec(),
     _gated,
-    Schedule(epochs=6, min_steps=1000, max_steps=3000, learning_rate=6e-3, weight_decay=0.05),
-    {PLAN_HEAD: Schedule(epochs=3, min_steps=500, max_steps=1500, learning_rate=1e-2)},
+    Schedule(epochs=6, min_steps=1000, max_steps=3000, learning_rate=6e-3, weight_decay=0.3),
+    {PLAN_HEAD: Schedule(3, min_steps=500, max_steps=1500, learning_rate=1e-2, weight_decay=0.2)},
 )
 LSTM_WP = Network(
     volume_spec(("paper",), unit="volume"),

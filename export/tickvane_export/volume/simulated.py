@@ -1,20 +1,21 @@
 """Made-up traffic of many kinds, which widens what the starter has seen.
 
-Three real series cannot teach a network about sparse counts, nightly jobs or holidays that empty
-an office. These series differ at random in all of that, and in how their level wanders.
+Three real series cannot teach a network about sparse counts, nightly jobs, closing auctions or
+holidays that empty an office. These differ at random in all of that, and in how their level wanders.
 """
 
 import numpy as np
 from scipy.signal import lfilter
 
 from tickvane.values import calendars
-from tickvane.values.arrays import F64
+from tickvane.values.arrays import F64, I64
 from tickvane.values.events import Events
 from tickvane.values.market import DAY_MINUTES, MINUTE_MS, VolumeSettings
 from tickvane.values.options import EngineOptions
 from tickvane_export.samples import Dataset
 
 _BARS_AND_DAYS = ((1, 12), (5, 36), (15, 70), (30, 120), (30, 120), (60, 150))
+_CALENDARS = ("CN", "US", "XNYS", "US", "US")
 _FIRST_DAY = calendars.EPOCH_DAY + 17_000
 
 
@@ -32,12 +33,13 @@ def _curve(random: np.random.Generator, per_day: int, size: float) -> F64:
     return np.asarray(size * (random.normal(size=waves.shape) * np.sin(angles) / waves**1.3).sum(0))
 
 
-def _seasons(random: np.random.Generator, kinds: F64, weekdays: F64, per_day: int) -> F64:
+def _seasons(random: np.random.Generator, kinds: I64, weekdays: I64, per_day: int) -> F64:
     """`[day, bar]`: the log of the expected volume, around zero."""
     shape = _curve(random, per_day, random.uniform(0.2, 0.8))
     jobs = np.arange(per_day) % random.choice([4, 6, 10, 30]) == 0
     shape += random.choice([0, 0, 0.3, 1]) * jobs
-    shape += random.choice([0, 0.6]) * (random.random(per_day) < 0.03) * random.exponential(1, per_day)
+    peaks = (random.random(per_day) < 0.03) * random.exponential(1, per_day)
+    shape += random.choice([0, 0.6]) * peaks
     rest = _curve(random, per_day, random.uniform(0, 0.4)) + random.uniform(-1.2, 0.2)
     apart = random.choice([0, 0.03, 0.1])
     own = np.stack([_curve(random, per_day, apart) + random.normal(0, apart) for _ in range(7)])
@@ -46,10 +48,21 @@ def _seasons(random: np.random.Generator, kinds: F64, weekdays: F64, per_day: in
     return np.asarray(shape + restfulness[:, None] * rest + own[np.where(holiday, 6, weekdays)])
 
 
+def _auctions(random: np.random.Generator, since_open: I64, until_close: I64) -> F64:
+    """`[day, bar]`: the log of the rush at each end of a session, given in minutes from them."""
+    logs = np.zeros(since_open.shape)
+    for minutes in (since_open.clip(0), until_close.clip(0)):
+        spike = random.normal(random.uniform(0, 1.5), random.uniform(0, 0.3), (len(logs), 1))
+        logs += random.uniform(0, 1.2) * np.exp(-minutes / 25) + spike * (minutes == 0)
+    return logs
+
+
 def simulated(seed: int) -> Dataset:
     random = np.random.default_rng(seed)
     bar, day_count = _BARS_AND_DAYS[seed % len(_BARS_AND_DAYS)]
-    settings = VolumeSettings(calendar="CN" if seed % 5 == 0 else "US")
+    settings = VolumeSettings(calendar=_CALENDARS[seed % len(_CALENDARS)])
+    exchange = settings.calendar == "XNYS"
+    day_count *= 1 + exchange
     days = _FIRST_DAY + random.integers(1000) + np.arange(day_count)
     table = calendars.calendar_tables((settings.market(),), ())[0][days]
     per_day = DAY_MINUTES // bar
@@ -59,15 +72,19 @@ def simulated(seed: int) -> Dataset:
         return float(most * random.random() ** 2)
 
     logs = _seasons(random, table["kind"], calendars.weekday(days), per_day)
+    minutes, (opens, closes) = np.arange(per_day) * bar, table["open"][:, 0].T[..., None]
+    if exchange:
+        logs += _auctions(random, minutes - opens, closes - minutes - bar)
     logs += _wander(random, day_count, random.uniform(0.3, 10), size(0.2))[:, None]
     logs = logs.ravel() + _wander(random, count, per_day * random.uniform(1, 20), size(0.4))
     logs += _wander(random, count, random.uniform(20, 400) / bar, size(0.3))
     logs += _wander(random, count, random.uniform(0.1, 3), size(0.25))
     for start in random.integers(count, size=random.poisson(day_count / 15)):
         logs[start : start + 1 + int(random.exponential(60 / bar))] += random.choice([-9, -1, 1.2])
-    rate = np.exp(random.uniform(np.log(0.3), np.log(3000))) * bar
-    volume = random.poisson(rate * np.exp(logs)).astype(np.float64)
-    ts = table["start"][0] + np.arange(count) * bar * MINUTE_MS
-    columns = {"volume": volume, "bar_ms": np.full(count, float(bar * MINUTE_MS))}
-    events = Events("volume", ["simulated"] * count, ts, columns)
+    rate = np.exp(random.uniform(np.log(0.1), np.log(30_000)))
+    is_open = (minutes + bar > opens) & (minutes < closes)
+    volume = random.poisson(rate * np.exp(logs[is_open.ravel()])).astype(np.float64)
+    ts = (table["start"][:, None] + minutes * MINUTE_MS)[is_open]
+    columns = {"volume": volume, "bar_ms": np.full(len(ts), float(bar * MINUTE_MS))}
+    events = Events("volume", ["simulated"] * len(ts), ts, columns)
     return Dataset(events, EngineOptions(volume=settings), name=f"simulated {seed}")

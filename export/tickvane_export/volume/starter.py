@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from tickvane.adapters.bundle import Bundle, write_bundle
 from tickvane.adapters.files import read_events
+from tickvane.tasks.volume.spec import PLAN_HEAD
 from tickvane.values.events import Events
+from tickvane.values.manifest import MAIN
 from tickvane.values.market import MINUTE_MS, VolumeSettings
 from tickvane.values.options import EngineOptions
 from tickvane_export import splits
@@ -29,14 +33,26 @@ SERIES = {
 }
 """Each file, its calendar and its first test day."""
 _LONGER_BARS = {1: (5, 30), 30: (60,)}
-_SIMULATED = 36
-_ROWS = 600_000
-_SIMULATED_SHARE = 0.3
+_LONGER_SHARE = 0.3
+_SIMULATED = 60
+_CHECKED_ROWS = 20_000
 _NETWORK = replace(
     GATED,
-    schedule=Schedule(epochs=6, learning_rate=6e-3, weight_decay=0.05),
-    head_schedules={"plan": Schedule(epochs=2, learning_rate=1e-2, weight_decay=0.05)},
+    schedule=Schedule(epochs=4, batch_size=1024, learning_rate=6e-3, weight_decay=0.3),
+    head_schedules={PLAN_HEAD: Schedule(epochs=3, learning_rate=1e-2, weight_decay=0.2)},
 )
+
+
+class _Mix(NamedTuple):
+    """How a head's training rows are drawn."""
+
+    rows: int
+    simulated_share: float
+    length_power: float
+    """A real series counts as its length to this power, so a short one is not learned by heart."""
+
+
+_MIXES = {MAIN: _Mix(2_000_000, 0.35, 0.5), PLAN_HEAD: _Mix(600_000, 0.5, 0.0)}
 
 
 def read_series(folder: Path, name: str) -> Dataset:
@@ -68,26 +84,28 @@ def _training_days(data: Dataset) -> list[Dataset]:
     return [replace(data, events=e) for e in (events, *(_summed(events, m) for m in longer))]
 
 
-def _balanced(samples: Samples, shares: Sequence[float]) -> Samples:
-    """A draw in which each dataset has its share, whatever its length."""
+def _drawn(samples: Samples, mix: _Mix, real: Sequence[list[Dataset]]) -> Samples:
+    """`samples` come from the simulated series, then from each real one at each bar length."""
+    weights = np.array([len(own.events) for own, *_ in real]) ** mix.length_power
+    weights *= (1 - mix.simulated_share) / weights.sum()
+    shares = [mix.simulated_share / _SIMULATED] * _SIMULATED
+    for weight, (_, *longer) in zip(weights, real, strict=True):
+        shares.append(weight * (1 - _LONGER_SHARE))
+        shares += [weight * _LONGER_SHARE / len(longer)] * len(longer)
     chances = (np.array(shares) / np.bincount(samples.source))[samples.source]
-    drawn = np.random.default_rng(0).choice(len(samples), _ROWS, p=chances / chances.sum())
+    drawn = np.random.default_rng(0).choice(len(samples), mix.rows, p=chances / chances.sum())
     return samples.take(np.sort(drawn))
 
 
 def train_starter(series: Sequence[Dataset]) -> Bundle:
-    """Every series counts alike. The schedule is fixed, so no days are kept back for stopping."""
-    datasets = [simulated(seed) for seed in range(_SIMULATED)]
-    shares = [_SIMULATED_SHARE / _SIMULATED] * _SIMULATED
-    for data in series:
-        own, *longer = _training_days(data)
-        datasets += [own, *longer]
-        share = (1 - _SIMULATED_SHARE) / len(series)
-        shares += [0.7 * share] + [0.3 * share / len(longer)] * len(longer)
+    """The schedule is fixed, so no days are kept back for stopping."""
+    real = [_training_days(data) for data in series]
+    datasets = [*map(simulated, range(_SIMULATED)), *chain.from_iterable(real)]
     recipe, spec, trained = VolumeRecipe({}, None), _NETWORK.spec, {}
     for head, samples in collect(spec, datasets).items():
-        train, objective = _balanced(samples, shares), recipe.objectives(spec)[head]
-        trained[head] = fit(_NETWORK, head, objective, train, train, title=head).module, train
+        train, objective = _drawn(samples, _MIXES[head], real), recipe.objectives(spec)[head]
+        fitted = fit(_NETWORK, head, objective, train, train.thin(_CHECKED_ROWS), title=head)
+        trained[head] = fitted.module, train
     return bundling.bundle_modules("volume-starter", spec, trained, recipe.features(spec))
 
 

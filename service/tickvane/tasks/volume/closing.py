@@ -37,7 +37,7 @@ CLOCK = np.dtype(
         ("partial", "?"),  # the open bar was joined too late to count
         ("finished", "?"),  # the source is finished bars
         ("live", "?"),  # event time was near wall time
-        ("bar", "i2"),  # minutes; 0 until the first record or history
+        ("bar", "i8"),  # minutes; 0 until the first record or history
         ("sums", "f8", (OPEN_BARS,)),  # NaN for a bar with no record
         ("cell", "i8"),
         ("closed", "i8"),  # the end of the last closed bar
@@ -45,7 +45,7 @@ CLOCK = np.dtype(
         ("lag", "i8"),  # wall time minus event time
         ("held_amount", "f8"),
         ("held_length", "f8"),
-        ("phase", "i4"),
+        ("phase", "i8"),
         ("planned", "i4"),  # the last day whose plan fell due
         ("silence", "i4"),  # empty bars in a row
         ("empties", "f4"),  # fading counts of bars
@@ -130,9 +130,7 @@ def _settle(clock: Any, partition: Any) -> float:
 
 @kernel
 def move(clock: Any, days: Rows, ts: int) -> None:
-    clock["start"], clock["end"], clock["cell"] = open_bar(
-        days, ts, np.int64(clock["bar"]), np.int64(clock["phase"])
-    )
+    clock["start"], clock["end"], clock["cell"] = open_bar(days, ts, clock["bar"], clock["phase"])
 
 
 @kernel

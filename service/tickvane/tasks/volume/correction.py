@@ -17,6 +17,8 @@ from tickvane.values.arrays import F32, F64, Mask, Rows, kernel
 
 _TERMS = len(LEADS) + 2
 _STEP = 0.001
+_HASTE = 30.0
+"""Steps are up to this much longer while errors keep one sign, as those of a biased model do."""
 _FADE = 0.9998
 _BOUNDS_RATE = 0.02
 _SIGMA = 1.25
@@ -29,6 +31,7 @@ SCORE = np.dtype(
         ("sample", SAMPLE),
         ("outputs", "f8", (3,)),  # as published, uncorrected, and the shadow's
         ("stretch", "f8"),
+        ("lean", "f8"),  # the running mean of the clipped error
         ("published", "f8", (3,)),  # volume, lower, upper
         ("band_ts", "i8"),
         ("band", "f8", (5,)),  # the last bar scored: its volume, `published`, and the usual
@@ -57,7 +60,9 @@ def _learn(score: Any, tally: Any, volume: float) -> None:
     power = 8.0
     for i in range(_TERMS):
         power += score["terms"][i] ** 2
-    step = _STEP * min(max(2.0 * error, -1.0), 1.0) / math.sqrt(power)
+    pull = min(max(2.0 * error, -1.0), 1.0)
+    score["lean"] += 0.01 * (pull - score["lean"])
+    step = _STEP * (1.0 + _HASTE * score["lean"] ** 2) * pull / math.sqrt(power)
     for i in range(_TERMS):
         score["weights"][i] = _FADE * score["weights"][i] + step * score["terms"][i]
     score["band_ts"], score["band"][0], score["band"][4] = score["ts"], volume, sample["usual"]

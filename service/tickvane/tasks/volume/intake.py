@@ -79,7 +79,7 @@ def _add(clock: Any, days: Rows, ts: int, amount: float, length: float) -> bool:
         return False
     place, end = 0, clock["end"]
     while ts >= end and place + 1 < OPEN_BARS:
-        start, end, _ = open_bar(days, end, np.int64(clock["bar"]), np.int64(clock["phase"]))
+        start, end, _ = open_bar(days, end, clock["bar"], clock["phase"])
         if ts < start:
             break
         place += 1
@@ -118,9 +118,9 @@ def _take(
     if clock["end"] and _is_late(clock, ts, length):
         tally["late"] += 1
         return
-    bar, finished = np.int64(clock["bar"]), length > 0
+    bar, finished = clock["bar"], length > 0
     whole = length == bar * MINUTE_MS
-    phase = phase_of(days, ts, bar) if whole else np.int64(clock["phase"])
+    phase = phase_of(days, ts, bar) if whole else clock["phase"]
     if whole and ts != clock["start"] and open_bar(days, ts, bar, phase)[0] != ts:
         tally["unusable"] += 1
         partition["misfit"] = slot + 1
@@ -135,7 +135,7 @@ def _take(
             clock["sums"][i] = math.nan
         move(clock, days, ts)
         clock["closed"] = min(clock["start"], ts)
-    now = ts + np.int64(length) if finished else ts
+    now = ts + int(length) if finished else ts
     until = ts if finished else ts - partition["lateness"]
     close_bars(clock, days, partition, steps, slot, until, now, not finished)
     if whole and ts != clock["start"]:

@@ -19,20 +19,15 @@ from tickvane.tasks.volume.profile import (
     weigh_days,
 )
 from tickvane.values import calendars
-from tickvane.values.arrays import F32, I64, Rows
+from tickvane.values.arrays import F32, I64, Mask, Rows
 from tickvane.values.market import DAY_MINUTES
 
+DETAILS = ("smooth_2", "smooth_8", "smooth_32", "twin_detail")
+"""The leads that offer other fine detail in place of the base's."""
 LEADS = (
-    *("smooth_2", "smooth_8", "smooth_32", "twin_detail", "twin", "latest_days", "working_day"),
-    *(
-        "twin_level",
-        "weekday_level",
-        "last_day",
-        "last_days",
-        "usual_level",
-        "evening",
-        "last_hour",
-    ),
+    *DETAILS,
+    *("twin", "latest_days", "working_day", "twin_level", "weekday_level"),
+    *("last_day", "last_days", "usual_level", "evening", "last_hour"),
 )
 _FLAGS = {
     "rest": calendars.REST,
@@ -47,6 +42,8 @@ CONTEXT = (
 )
 _SETTLED_DAYS = 3
 """After this many days, a time of day that never had a bar is taken to be shut."""
+_INCIDENT_RATIO = 2.7
+"""Half an hour this many times above or below the usual is an outage or a spike."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +95,8 @@ class _Past:
         factors = np.exp(-np.nan_to_num(levels.days).clip(-1.5, 1.5) / 2).astype(np.float32)
         self._shapes = np.multiply(roots.swapaxes(1, 2), factors[:, None], order="C")
         usual, self._spread, self._like_days = usual_along(self._shapes, self._like)
+        self._usual = usual
+        self._drop_twins_incidents()
         self._twins, self._twin_spread, self._twin_days = usual_along(self._shapes, twin)
         settled = np.count_nonzero(counts, axis=1, keepdims=True) >= _SETTLED_DAYS
         unknown = self._mean * ~settled
@@ -107,13 +106,17 @@ class _Past:
         odd = self._kinds[0] & calendars.HOLIDAY
         working = self._like.clip(0.01) * (self._kinds & calendars.REST == 0) * (self._lags > 0)
         like = np.flatnonzero(self._like > LIKE_ENOUGH)[:3]
-        latest = known_mean(self._shapes[..., like] ** 2, 0.5 ** np.arange(len(like)))[..., 0]
+        latest = np.empty((*self.base.shape, len(like)), np.float32)
+        for place, lag in enumerate(like):
+            latest[..., place] = self._without_incidents(lag, self._usual)
+        mean = known_mean(latest, 0.5 ** np.arange(len(like)))[..., 0]
+        mean[np.isnan(latest).all(axis=2)] = np.nan
         twin = self._lead(self._twins, 16)
         return {
             **{f"smooth_{n}": np.log(_smooth(self.base, n) / self.base) for n in (2, 8, 32)},
             "twin_detail": self._lead(self._twins, 0) - twin,
             "twin": twin,
-            "latest_days": self._lead(np.where(latest > 0, latest, np.nan), 32).clip(-0.5, 0.5),
+            "latest_days": self._lead(mean, 32).clip(-0.5, 0.5),
             "working_day": self._lead(usual_along(self._shapes, working)[0], 16)
             if odd
             else 0 * twin,
@@ -121,15 +124,14 @@ class _Past:
 
     def level_leads(self) -> dict[str, Array]:
         levels, back = self._levels, self._last_open
-        actual = self._shapes[..., back] ** 2
         expected = usual_along(self._shapes[..., back:], self._weights(back)[1])[0]
-        known = ~np.isnan(actual + expected)
-        from_end = np.cumsum(known[:, ::-1], axis=1)[:, ::-1] / (known.sum(axis=1)[:, None] + 1)
 
-        def last_bars(share: float) -> Array:
+        def last_bars(actual: Array, share: float) -> Array:
+            known = ~np.isnan(actual + expected)
+            from_end = np.cumsum(known[:, ::-1], axis=1)[:, ::-1] / (known.sum(axis=1)[:, None] + 1)
             weights = known * np.exp(-from_end / share)
             had, due = (known_mean(values, weights) + self.offset for values in (actual, expected))
-            return np.log(had / due).clip(-0.7, 0.7)
+            return np.asarray(np.log(had / due).clip(-0.7, 0.7))
 
         return {
             "twin_level": levels.twins - levels.weekday,
@@ -137,8 +139,8 @@ class _Past:
             "last_day": levels.change(half_life=0.05),
             "last_days": levels.change(half_life=1),
             "usual_level": -levels.recent,
-            "evening": last_bars(0.2),
-            "last_hour": last_bars(0.04),
+            "evening": last_bars(self._without_incidents(back, expected), 0.2),
+            "last_hour": last_bars(self._shapes[..., back] ** 2, 0.04),
         }
 
     def context(self, leads: dict[str, Array]) -> tuple[Array, dict[str, ArrayLike]]:
@@ -182,6 +184,25 @@ class _Past:
             weigh_days(self._days, self._day - back, late, like, twin)
         return like, np.stack(twins)[self._late]
 
+    def _drop_twins_incidents(self) -> None:
+        """Twins are too few to outvote an incident. What most of them share is no incident."""
+        lags = self._lags[7:29:7]
+        far = np.stack([self._incidents(lag, self._usual) for lag in lags], axis=2)
+        twins = self._shapes[..., 7:29:7]
+        few = 2 * far.sum(axis=2) <= np.count_nonzero(twins >= 0, axis=2)
+        twins[far & few[..., None]] = np.nan
+
+    def _without_incidents(self, lag: int, usual: Array) -> Array:
+        return np.where(self._incidents(lag, usual), np.nan, self._shapes[..., lag] ** 2)
+
+    def _incidents(self, lag: int, usual: Array) -> Mask:
+        """The bars in and around any stretch of that day's shape that is far from `usual`."""
+        shape, reach = self._shapes[..., lag] ** 2, 16 // self._bar
+        known = ~np.isnan(shape + usual)
+        had, due = (_smooth(np.where(known, v, 0), reach) + self.offset for v in (shape, usual))
+        far = (had > due * _INCIDENT_RATIO) | (due > had * _INCIDENT_RATIO)
+        return _smooth(far.astype(np.float32), reach) > 0
+
     def _lead(self, shape: Array, minutes: int) -> Array:
         """The log ratio of another shape to the base, both smoothed over that many minutes."""
         other = np.where(np.isnan(shape), self.base, shape * self._size + self.offset)
@@ -199,4 +220,4 @@ def _smooth(values: Array, reach: int) -> Array:
     low, high = np.maximum(place - reaches, 0), np.minimum(place + reaches + 1, count)
     sums = np.zeros((len(values), count + 1))
     np.cumsum(values, axis=1, out=sums[:, 1:])
-    return ((sums.take(high, 1) - sums.take(low, 1)) / (high - low)).astype(np.float32)
+    return np.asarray((sums.take(high, 1) - sums.take(low, 1)) / (high - low), np.float32)

@@ -41,9 +41,9 @@ def take_history(
         if not (usable and fits(clock, bars[markets[slot]], length)):
             refused += 1
             continue
-        bar = np.int64(clock["bar"])
+        bar = clock["bar"]
         whole = not length < bar * MINUTE_MS
-        phase = phase_of(days, ts, bar) if whole else np.int64(clock["phase"])
+        phase = phase_of(days, ts, bar) if whole else clock["phase"]
         start, end, cell = open_bar(days, ts, bar, phase)
         if start > ts:
             refused += 1
@@ -51,7 +51,7 @@ def take_history(
         if whole or cell != piece["cell"] or ts == start:
             piece["cell"], piece["covered"], piece["sum"] = cell, start, 0.0
         if whole or ts == piece["covered"]:
-            piece["covered"] = end if whole else ts + np.int64(length)
+            piece["covered"] = end if whole else ts + int(length)
             piece["sum"] += volume
         if piece["covered"] == end:
             store(blocks, dirty_blocks, slot, bar, cell, piece["sum"], usable)

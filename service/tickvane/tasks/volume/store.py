@@ -46,7 +46,7 @@ class Store:
             self._market_of = np.zeros(len(names), np.int64)
             self._named = np.full(len(names), None, object)
         if self._own:
-            for slot in np.unique(slots[self._named[slots] != names[slots]]):
+            for slot in np.unique(slots[self._named[slots] != names[slots]]).tolist():
                 self._named[slot] = names[slot]
                 self._market_of[slot] = self._own.get(names[slot], 0)
         return self._market_of

@@ -175,7 +175,7 @@ class VolumeTask(Task):
             )
             busy, busier, count, _, misfit = partition.item()
             if busier:
-                notes[_BUSY] = self._busy = busy.tolist()
+                notes[_BUSY] = self._busy = np.asarray(busy).tolist()
                 partition["busier"] = False
             if misfit and not self._misfits_told:
                 self._tell_misfit(misfit - 1)

@@ -47,6 +47,7 @@ LEADS = (
     "analogue_trend",
     "latest_day",
     "profile",
+    "latest_days",
 )
 _RIVALS = tuple(
     LEADS.index(name) for name in ("like_last", "like_level", "twin_last", "twin_level")
@@ -56,11 +57,13 @@ CONTEXT = (
     *(f"error_of_{LEADS[lead]}" for lead in _RIVALS),
     *("unit", "recent_error", "like_spread", "twin_spread", "like_days", "twin_days"),
     *("analogue_fit", "size", "gap", "bars_seen", "bar_length", "rest", "holiday", "unusual"),
+    *("opening", "since_opening", "profile_step"),
 )
 _GUIDE_COUNT, _PACE_COUNT, _LEAD_COUNT = len(_GUIDES), len(_PACES), len(LEADS)
 _LEVEL, _ANALOGUE = _PACES.index("level"), LEADS.index("analogue")
 _MATCHED = 6
 """The bars by which past days are matched to today."""
+_LONG_GAP_MINUTES = 180
 _MIN_UNIT, _MAX_UNITS = 0.003, 30.0
 
 TRAIL = np.dtype(
@@ -74,6 +77,7 @@ TRAIL = np.dtype(
         ("cell", "i8"),  # the bar aimed at
         ("last_cell", "i8"),
         ("count", "i8"),
+        ("run", "i8"),  # bars since the last long gap
         ("last", "f8"),
         ("mean", "f8"),
         ("offset", "f8"),
@@ -97,17 +101,16 @@ def _analogue(codes: Codes, like: F32, twin: F32, floor: int) -> tuple[float, fl
     """The next change on past days that moved as today has, their trend's miss, and their fit."""
     mass = change = trend = misfit = 0.0
     for lag in range(1, len(codes)):
-        before, error, step, miss, weight = 0, 0.0, 0, 0, like[lag] + 4.0 * twin[lag]
+        before, error, miss, weight = 0, 0.0, 0, like[lag] + 4.0 * twin[lag]
         for k in range(_MATCHED + 1):
             weight *= codes[lag, k] != MISSING and (k == _MATCHED or codes[0, k] != MISSING)
         if weight < 1e-12:
             continue
         for k in range(_MATCHED):
-            gap = max(np.int64(codes[0, k]), floor) - max(np.int64(codes[lag, k]), floor)
+            gap = max(codes[0, k], floor) - max(codes[lag, k], floor)
             miss, before = gap - before, gap
             error = 0.75 * error + miss * miss * (k > 0)
-        step = max(np.int64(codes[lag, _MATCHED]), floor)
-        step -= max(np.int64(codes[lag, _MATCHED - 1]), floor)
+        step = max(codes[lag, _MATCHED], floor) - max(codes[lag, _MATCHED - 1], floor)
         weight /= (error + 100.0) ** 2
         mass, change = mass + weight, change + weight * step
         trend, misfit = trend + weight * miss, misfit + weight * error
@@ -125,10 +128,11 @@ def _aim(
     per_day, lags, offset = DAY_MINUTES // bar, len(codes), trail["offset"]
     roots, like, twin = work[3, :lags], work[4, :lags], work[5, :lags]
     weigh_days(days, cell // per_day, 2 * (cell % per_day) >= per_day, like, twin)
-    latest = math.nan
+    latest = lately = math.nan
     for lag in range(lags - 1, -1, -1):
-        roots[lag] = ROOTS[codes[lag, _MATCHED]]
-        latest = roots[lag] ** 2 if like[lag] > LIKE_ENOUGH and roots[lag] >= 0 else latest
+        root = roots[lag] = ROOTS[codes[lag, _MATCHED]]
+        if like[lag] > LIKE_ENOUGH and root >= 0:
+            latest, lately = root, 0.7 * lately + 0.3 * root if lately >= 0 else root
     like_mean, like_spread, like_days = usual(roots, like, work)
     twin_mean, twin_spread, twin_days = usual(roots, twin, work)
     guides, levels, leads = trail["guides"], trail["levels"], trail["leads"]
@@ -149,8 +153,11 @@ def _aim(
     change, trend, misfit = _analogue(codes, like, twin, code_of(offset))
     leads[_ANALOGUE] = leads[0] if math.isnan(change) else levels[2, 0] + change - base
     leads[_ANALOGUE + 1] = trend
-    leads[_ANALOGUE + 2] = math.log(latest + offset) - guides[0] if latest >= 0 else 0.0
+    leads[_ANALOGUE + 2] = math.log(latest * latest + offset) - guides[0] if latest >= 0 else 0.0
     leads[_ANALOGUE + 3] = -levels[0, _LEVEL] if like_days > 0 else 0.0
+    leads[_ANALOGUE + 4] = math.log(lately * lately + offset) - base if lately >= 0 else 0.0
+    opening = (cell - trail["last_cell"] - 1) * bar >= _LONG_GAP_MINUTES
+    trail["run"] *= not opening
     unit, rivals, kind = _unit(trail), len(_RIVALS), days[cell // per_day]["kind"]
     for i in range(rivals):
         context[i] = _squashed(trail["errors"][i] / unit)
@@ -168,6 +175,9 @@ def _aim(
     context[rivals + 11] = kind & REST > 0
     context[rivals + 12] = kind & HOLIDAY > 0
     context[rivals + 13] = kind & UNUSUAL > 0
+    context[rivals + 14] = opening
+    context[rivals + 15] = 1.0 / (1.0 + trail["run"] / 5.0)
+    context[rivals + 16] = _squashed(abs(trail["step"]) / unit)
 
 
 @kernel
@@ -181,7 +191,7 @@ def _unit(trail: Any) -> float:
     unit: float = trail["errors"][0]
     for i in range(1, len(_RIVALS)):
         unit = min(unit, trail["errors"][i])
-    return unit + _MIN_UNIT + 0.3 / (1.0 + trail["count"]) ** 2
+    return float(unit + _MIN_UNIT + 0.3 / (1.0 + trail["count"]) ** 2)
 
 
 @kernel
@@ -203,7 +213,7 @@ def _observe(trail: Any, volume: float) -> None:
         trail["leads"][_GUIDE_COUNT * _PACE_COUNT + guide] = trend
         for pace in range(_PACE_COUNT):
             levels[guide, pace] += max(_RATES[pace], least) * (residual - levels[guide, pace])
-    place = count % WINDOW
+    place, trail["run"] = count % WINDOW, trail["run"] + 1
     trail["ring"][place, 0], trail["ring"][place, 1] = surprise, trail["step"]
     trail["ring"][place, 2] = volume
     trail["count"], trail["last"], trail["last_cell"] = count + 1, volume, trail["cell"]
@@ -271,7 +281,7 @@ def take_steps(
     for i in range(len(steps)):
         step = steps[i]
         slot, volume = step["slot"], step["volume"]
-        trail, days, bar = trails[slot], calendars[markets[slot]], np.int64(clocks[slot]["bar"])
+        trail, days, bar = trails[slot], calendars[markets[slot]], clocks[slot]["bar"]
         per_day = DAY_MINUTES // bar
         day = step["cell"] if step["kind"] == PLAN else step["cell"] // per_day
         if trail["plan_day"] and day != trail["plan_day"]:

@@ -1,0 +1,49 @@
+"""History and plans through the running service, on real Kafka."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.volume.traffic import DAY, MINUTE, Desk, at, daily, noisy, records
+from tickvane_loadtest.faults.replica import wait_for
+
+SYMBOLS = [f"S{number:02}" for number in range(60)]
+MIDNIGHT = at("2024-04-03")
+
+
+def bars(start, end):
+    ts = np.repeat(np.arange(start, end, MINUTE), len(SYMBOLS))
+    return records(ts, noisy(daily(ts)), MINUTE, SYMBOLS * (len(ts) // len(SYMBOLS)))
+
+
+def test_history_fed_to_live_symbols_gives_each_one_plan_across_a_crash(rig, tmp_path):
+    joined = MIDNIGHT - 10 * MINUTE
+    past, evening = bars(MIDNIGHT - DAY, joined), bars(joined, MIDNIGHT)
+    morning = bars(MIDNIGHT, MIDNIGHT + 5 * MINUTE)
+    later = bars(MIDNIGHT + 5 * MINUTE, MIDNIGHT + 7 * MINUTE)
+    table = {"symbol": past.symbols, "ts": past.ts, "volume": past.columns["volume"]}
+    pl.DataFrame(table).write_parquet(tmp_path / "past.parquet")
+    desk = Desk().feed(evening).seed(past).feed(morning, later)
+
+    service = rig.start(tasks=["volume"])
+    rig.feed(evening)
+    rig.settle("volume")
+    fed = rig.run("feed", str(tmp_path / "past.parquet"), "--task", "volume", "--history")
+    assert fed.returncode == 0, fed.stderr
+    wait_for(lambda: sum(e["symbols"] for e in service.said("learned history")) >= 60, "history")
+    rig.feed(morning)
+    wait_for(lambda: any(end for _, end in rig.bounds("volume-plans")), "the first plan")
+    service.kill()
+    service = rig.start(tasks=["volume"])
+    rig.feed(later)
+    rig.settle("volume")
+    wait_for(lambda: len(rig.forecasts("plan")) >= len(SYMBOLS), "the other plans")
+    assert service.stop() == 0
+
+    plans = rig.forecasts("plan").sort("symbol")
+    assert plans["symbol"].to_list() == SYMBOLS
+    expected = desk.plan("2024-04-03")["volume"].to_numpy()
+    assert np.concatenate(plans["volume"].to_list()) == pytest.approx(expected, rel=1e-3)
+    assert plans["total"].to_numpy() == pytest.approx(1_440_000, rel=0.05)
+    forecasts = rig.forecasts("volume").sort("symbol", "ts")
+    assert forecasts["volume"].to_numpy() == pytest.approx(desk.forecasts["volume"], rel=1e-3)
