@@ -67,7 +67,7 @@ class _Probes:
             elif (message := self.consumer.poll(0.001)) and (message.key() or b"")[:5] == b"probe":
                 forecast = json.loads(message.value() or b"")
                 waits.append(time.monotonic() - sent.pop((forecast["symbol"], forecast["ts"])))
-        return 1000 * np.array(waits)
+        return np.array([1000 * wait for wait in waits])
 
     def _send(self) -> tuple[str, int]:
         minute, number = divmod(self._count, _PROBES)

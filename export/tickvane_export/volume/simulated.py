@@ -1,7 +1,7 @@
 """Made-up traffic of many kinds, which widens what the starter has seen.
 
 Three real series cannot teach a network about sparse counts, nightly jobs, closing auctions or
-holidays that empty an office. These differ at random in all of that, and in how their level wanders.
+holidays that empty an office. These differ at random in all of that, and in how they wander.
 """
 
 import numpy as np
