@@ -41,7 +41,7 @@ _BLOCK = 20
 _KEEP = 0.999
 """Of the past, at each refit: a half-life of 14,000 labels."""
 _MAX_LABEL = 8.0
-_FIRST_WEIGHT, _FIRST_LABELS = 0.4, 40.0
+_FIRST_WEIGHT, _FIRST_LABELS = 0.25, 40.0
 """A trained model's weight before any evidence, and the number of labels that halves it."""
 _CAUTION, _CAUTION_LABELS = 5.0, 1000.0
 """The extra evidence asked for while variances are poorly known, and the labels that halve it."""
