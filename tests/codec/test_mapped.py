@@ -29,6 +29,8 @@ def test_list_positions_and_an_empty_side():
     books = [{"b": bids, "a": asks} for bids in ([[9.5, "x", 3, 0], [9, "y", 1]], [], None)]
     found, rejected = decode([QUOTE | book for book in books], map=paths)
     assert (found, rejected) == ([QUOTE_ROW] + [("A", T0, None, 10.5, None, 4, None, None)] * 2, {})
+    found, rejected = decode([QUOTE | {"b": [], "a": []}, QUOTE], map=paths)
+    assert (found, rejected) == ([("A", T0, *[None] * 6)], {1: "missing_field"})
 
 
 def test_key_as_symbol_and_counting():

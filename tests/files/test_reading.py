@@ -312,6 +312,41 @@ def test_bars_are_told_from_transactions(load, times, bar_ms):
     assert [row[2] for row in rows(loaded, ["bar_ms"])] == [bar_ms] * len(times.split())
 
 
+def traffic(step_s, count=60, shift_s=lambda row: 0):
+    first = START // 3_600_000 * 3600
+    return [f"{first + row * step_s + shift_s(row)},{100 + row % 7}\n" for row in range(count)]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        traffic(300) + traffic(300)[30:],
+        traffic(300) * 3,
+        traffic(300, shift_s=lambda row: row % 3 - 1),
+    ],
+    ids=["overlapping", "thrice", "jittered"],
+)
+def test_untidy_bars_give_the_tidy_ones(load, lines):
+    tidy, found = (
+        load("".join(["ts,volume\n", *text]), "volume") for text in (traffic(300), lines)
+    )
+    assert rows(found, ["volume", "bar_ms"]) == rows(tidy, ["volume", "bar_ms"])
+
+
+@pytest.mark.parametrize(
+    ("lines", "bar_ms", "cause"),
+    [
+        (traffic(1800), 300_000, "every 30 minutes.*--bar 30m"),
+        (traffic(300, shift_s=lambda row: 37), None, "every 5 minutes.*--bar 5m"),
+        (traffic(7 * 86_400), None, "7 days apart"),
+    ],
+)
+def test_rows_coarser_than_the_bar_are_refused(tmp_path, lines, bar_ms, cause):
+    (tmp_path / "rows.csv").write_text("".join(["ts,volume\n", *lines]))
+    with pytest.raises(TickvaneError, match=cause):
+        read_events([tmp_path], "volume", longest_bar_ms=bar_ms)
+
+
 def test_rows_are_counted_only_when_asked(load):
     text = f"ts,path\n{START},/a\n{START},/b\n"
     with pytest.raises(TickvaneError, match="volume=@count"):

@@ -37,10 +37,10 @@ def delete_input(rig, admin, before):
     done(admin.delete_records([TopicPartition(rig.topic("quotes"), 0, before)]))
 
 
-def refused(rig, cause, **settings):
+def refused(rig, cause, remedy="", **settings):
     line = rig.launch(**settings).failure()
     assert cause in line
-    assert f"tickvane reset --name {rig.name}" in line
+    assert f"`tickvane reset --name {rig.name}{remedy}`" in line
 
 
 def goes_on_after_reset(rig, *flags, quotes=QUOTES[20:], **settings):
@@ -64,7 +64,7 @@ def test_the_tenth_tick_comes_after_a_restart_and_the_first_nine_are_deleted(sto
 def test_input_that_expired_unread(stopped, admin):
     stopped.feed(QUOTES[9:12])
     delete_input(stopped, admin, 11)
-    refused(stopped, "needed from offset 9, but is gone up to 11")
+    refused(stopped, "needed from offset 9, but is gone up to 11", " --keep-state")
     assert goes_on_after_reset(stopped, "--keep-state", quotes=QUOTES[12:]) == 49
 
 
@@ -80,7 +80,9 @@ def test_a_bundle_with_other_ticks(stopped, tmp_path):
     bundle = read_bundle(starter("price"))
     spec = bundle.manifest.spec.model_copy(update={"interval_ms": 0})
     write_bundle(Bundle(bundle.manifest.model_copy(update={"spec": spec}), bundle.graphs), tmp_path)
-    refused(stopped, "interval_ms = 3000, and it is now 0", models__price=tmp_path)
+    refused(stopped, "interval_ms = 3000, and it is now 0", " --task price", models__price=tmp_path)
+    (tmp_path / "other.toml").write_text('input.quotes.topic = "elsewhere"')
+    assert "do not name" in stopped.run("reset", "--config", str(tmp_path / "other.toml")).stderr
     assert goes_on_after_reset(stopped, "--task", "price", models__price=tmp_path) == 31
 
 

@@ -34,9 +34,9 @@ def test_flags_beat_variables_which_beat_the_file(toml, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("borkers = 1", "borkers: Extra inputs"),
+        ("borkers = 1", "borkers: there is no such setting"),
         ("name = ", "not valid TOML"),
-        ('name = "a b"', "name: String should match"),
+        ('name = "a b"', "name: use only letters"),
         ('[security]\npassword = "hunter2"', "needs sasl"),
         ('[security]\npasword = "hunter2"', "security.pasword"),
     ],

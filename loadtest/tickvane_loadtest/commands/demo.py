@@ -15,8 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    print("Starting. The market is SIMULATED: these forecasts are of no real prices.")
-    print("The first start after an install compiles, for a quarter of a minute.", flush=True)
+    print("Starting. The market is SIMULATED: these forecasts are of no real prices.", flush=True)
 
     import uvloop
 

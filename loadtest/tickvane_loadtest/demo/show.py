@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+from functools import partial
 
 from pydantic import ValidationError
 
@@ -23,6 +24,7 @@ from tickvane_loadtest.ports import is_free
 
 _PRINTED = {symbol.encode() for symbol in SYMBOLS[:2]}
 _PRINT_EVERY_S = 0.3
+_SLOW_START_S = 4
 _CURRENT_FOR_MS: dict[Output, int] = {"price": TICK_MS, "volume": MINUTE_MS, "plan": DAY_MS}
 
 
@@ -51,12 +53,17 @@ def _settings(brokers: str, port: int | None) -> Settings:
 
 
 async def _perform(cluster: Cluster, stop: asyncio.Event, seconds: float | None) -> None:
+    excuse = partial(
+        print, "A first start compiles the hot loops; later ones are quick.", flush=True
+    )
+    slow = asyncio.get_running_loop().call_later(_SLOW_START_S, excuse)
     feed = DemoFeed(await Feeder.start(cluster))
     await feed.backfill()
     async with asyncio.TaskGroup() as tasks:
         background: list[asyncio.Task[None]] = []
 
         def on_ready(port: int) -> None:
+            slow.cancel()
             print(_welcome(cluster.settings, port), flush=True)
             background.extend(map(tasks.create_task, (feed.run(), _print_forecasts(cluster))))
             if seconds:

@@ -42,11 +42,10 @@ def _sentence(events: Events, rows: I64, output: Output, spec: ModelSpec, made: 
 
 
 def _ticks(ts: I64, spec: ModelSpec) -> I64:
-    """The places of the quotes that open an interval later than any before."""
+    """The places of the quotes that are the first of their interval."""
     if not spec.interval_ms:
         return np.arange(len(ts))
-    latest = np.maximum.accumulate(ts // spec.interval_ms)
-    return np.flatnonzero(np.diff(latest, prepend=latest[0] - 1))
+    return np.sort(np.unique(ts // spec.interval_ms, return_index=True)[1])
 
 
 def _price_cause(events: Events, ticks: I64, spec: ModelSpec) -> str:
@@ -60,6 +59,8 @@ def _price_cause(events: Events, ticks: I64, spec: ModelSpec) -> str:
     long_gaps = int((gaps > spec.gap_ms).sum()) if spec.gap_ms else 0
     if crossed > len(ticks) / 2:
         return "the bid is above the ask in most of them: are the two swapped?"
+    if one_sided == len(ticks):
+        return f"{count(one_sided, 'empty or one-sided book')}: for trades, give --task volume"
     causes = (
         (one_sided, count(one_sided, "empty or one-sided book")),
         (crossed, count(crossed, "crossed book")),

@@ -26,7 +26,10 @@ async def reset(settings: Settings, tasks: Collection[str] | None, start: Start)
                 f"the group {settings.name} still has {members} member(s): stop every replica, "
                 "and give one that was killed a few seconds to time out"
             )
-        for topic in sorted(filter(inputs.stream_of, await cluster.topics())):
+        existing = await cluster.topics()
+        topics = sorted(filter(inputs.stream_of, existing))
+        _require_every_input(settings, topics, existing)
+        for topic in topics:
             partitions = await cluster.partitions(topic)
             await ensure_state_topic(cluster, settings.state_topic(topic), len(partitions))
             for source in partitions:
@@ -35,6 +38,17 @@ async def reset(settings: Settings, tasks: Collection[str] | None, start: Start)
     if not lines:
         raise TickvaneError(f"found no input topic of {settings.name}: check --name and --config")
     return lines
+
+
+def _require_every_input(settings: Settings, inputs: list[str], existing: set[str]) -> None:
+    """State that belongs to none of these inputs means that the settings are not the service's."""
+    known = set(map(settings.state_topic, inputs))
+    prefix = settings.state_topic("")
+    if others := sorted(topic for topic in existing - known if topic.startswith(prefix)):
+        raise TickvaneError(
+            f"{others[0]} holds the state of an input that these settings do not name, or that is "
+            "gone: give the service's --config, or delete that topic if it is no longer needed"
+        )
 
 
 async def _reset(

@@ -63,7 +63,10 @@ class Restorer:
         self._check_bases()
         for name, layout in description["layouts"].items():
             if name not in engine.state.tables or layout != _layout(engine.state.tables[name]):
-                raise StateError(f"the saved table {name} does not fit the model now serving")
+                raise StateError(
+                    f"the saved table {name} does not fit the model now serving",
+                    f"--task {name.partition('.')[0]}",
+                )
 
     def add(self, key: str, block: bytes) -> None:
         name, plane, _ = key.split("/")
@@ -88,7 +91,9 @@ class Restorer:
     def _check_bases(self) -> None:
         for name, saved in self._description["tasks"].items():
             if name not in self._engine.tasks:
-                raise StateError(f"there is saved {name} state, and that task is now off")
+                raise StateError(
+                    f"there is saved {name} state, and that task is now off", f"--task {name}"
+                )
             self._engine.tasks[name].check_basis(saved["basis"])
 
 

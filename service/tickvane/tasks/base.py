@@ -147,7 +147,8 @@ class Task(ABC):
             if recorded.get(key) != value:
                 raise StateError(
                     f"the {self.name} state was built with {key} = {recorded.get(key)}, "
-                    f"and it is now {value}"
+                    f"and it is now {value}",
+                    f"--task {self.name}",
                 )
 
     def forecasts(

@@ -68,6 +68,8 @@ class Decoder:
             if len(source) == 1 and _path(source[0]) in self._shape.nodes
         }
         self._number_nodes = np.array([self._node.get(name, 0) for name in self._names])
+        nodes = self._shape.nodes
+        self._list_nodes = [nodes[path[:-1]] for path in nodes if path and path[-1].isdecimal()]
         self._counted = [row for row, name in enumerate(self._names) if name not in self._node]
 
     def decode(self, records: Records) -> tuple[Events, list[Rejection]]:
@@ -182,12 +184,17 @@ class Decoder:
         return table
 
     def _check_sides(self, batch: _Batch, table: F64) -> None:
-        """A quote may leave out a side, or both sizes, but not one half of a side, nor all."""
+        """A quote may leave out a side, or both sizes, but not one half of a side, nor all.
+
+        An empty list of levels is an empty book.
+        """
         seen = batch.columns.seen
         if not any(seen[node] & shape.ABSENT for node in self._number_nodes[:4].tolist()):
             return
         absent = batch.columns.kinds[self._number_nodes] == shape.ABSENT
-        batch.drop(absent.all(axis=0), ("missing_field", "bid, ask and their sizes are missing"))
+        listed = (batch.columns.kinds[self._list_nodes] != shape.ABSENT).any(axis=0)
+        nothing = absent.all(axis=0) & ~listed
+        batch.drop(nothing, ("missing_field", "bid, ask and their sizes are missing"))
         absent[2:4] &= absent[2] != absent[3]
         for half, other in _HALVES:
             alone = absent[half] & (table[other] > 0)

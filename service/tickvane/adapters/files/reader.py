@@ -9,18 +9,15 @@ import numpy as np
 import polars as pl
 
 from tickvane.adapters.files import columns
+from tickvane.adapters.files.cadence import STRAY_SHARE, as_bars
 from tickvane.adapters.files.rows import RowReader, Rows
 from tickvane.adapters.files.summary import Summary
 from tickvane.adapters.files.tables import Dialect, Table, list_files, open_tables
 from tickvane.values.errors import TickvaneError
 from tickvane.values.events import Events
 from tickvane.values.mapping import FeedMapping
-from tickvane.values.market import MINUTE_MS, is_bar_length
 from tickvane.values.messages import FIELDS
 from tickvane.values.names import Stream
-
-_STRAY_SHARE = 0.05
-"""The share of rows that may break a pattern, such as a total that only rises."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +62,7 @@ def read_events(
         frame = frame.sort("ts", maintain_order=True)
     bar_ms = None
     if stream == "volume":
-        frame, bar_ms = _as_bars(frame, longest_bar_ms, summary)
+        frame, bar_ms = as_bars(frame, longest_bar_ms, summary)
     _note_look_alikes(frame["symbol"].unique().to_list(), summary)
     return Loaded(_events(frame, stream), mapping.zone or _one_zone(tables), summary, bar_ms)
 
@@ -124,13 +121,15 @@ def _read_table(
 def _is_running_total(frame: pl.DataFrame) -> bool:
     step = pl.col("cum_volume").fill_nan(None).diff().over("symbol", order_by="ts")
     falls, rises = frame.select(falls=(step < 0).sum(), rises=(step > 0).sum()).row(0)
-    return bool(falls < _STRAY_SHARE * rises)
+    return bool(falls < STRAY_SHARE * rises)
 
 
 def _one_symbol(frame: pl.DataFrame, symbol: str, summary: Summary) -> pl.DataFrame:
     """Name a lone symbol, or pick one of several. Several are never merged."""
     found = frame["symbol"].unique(maintain_order=True)
     if len(found) == 1:
+        if found[0] != symbol:
+            summary.note(f"--symbol renames {found[0]!r} to {symbol!r}")
         return frame.with_columns(symbol=pl.lit(symbol))
     if symbol not in found:
         raise TickvaneError(
@@ -140,34 +139,6 @@ def _one_symbol(frame: pl.DataFrame, symbol: str, summary: Summary) -> pl.DataFr
     other = found.filter(found != symbol)[0]
     summary.leave_out(len(frame) - len(kept), "left out by --symbol", repr(other))
     return kept
-
-
-def _as_bars(
-    frame: pl.DataFrame, longest_ms: int | None, summary: Summary
-) -> tuple[pl.DataFrame, int | None]:
-    """Mark the rows as bars if they lie on whole minutes, one for each symbol and step."""
-    if stated := frame["bar_ms"].drop_nans().unique().to_list():
-        return frame, int(stated[0]) if len(stated) == 1 and is_bar_length(stated[0]) else None
-    step = frame.select(pl.col("ts").diff().over("symbol")).to_series()
-    repeats = (step == 0).fill_null(False)
-    steps = step.filter(step > 0)
-    on_grid = not (frame["ts"] % MINUTE_MS).sum() and repeats.sum() <= _STRAY_SHARE * len(step)
-    if steps.is_empty() or not on_grid:
-        summary.note("each row is one transaction")
-        return frame, None
-    shortest = int(steps.sort()[int(_STRAY_SHARE * len(steps))])
-    bar_ms = min(shortest, longest_ms or shortest)
-    if not is_bar_length(bar_ms):
-        raise TickvaneError(
-            f"the rows are {bar_ms // MINUTE_MS} minutes apart, but a bar must divide a day: "
-            "state its length with --bar"
-        )
-    summary.note(f"each row is a bar of {bar_ms // MINUTE_MS}m, stamped with its start")
-    if repeats.any():
-        symbol, ts = frame.filter(repeats).select("symbol", "ts").row(0)
-        example = f"{symbol!r} at {np.datetime64(ts, 'ms')}Z"
-        summary.leave_out(int(repeats.sum()), "a second bar for the same symbol and time", example)
-    return frame.filter(~repeats).with_columns(bar_ms=float(bar_ms)), bar_ms
 
 
 def _one_zone(tables: list[Rows]) -> str | None:

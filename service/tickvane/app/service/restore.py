@@ -20,7 +20,8 @@ async def check_input(cluster: Cluster, source: Partition, partitions: int, head
     start, _ = await cluster.bounds(source)
     if head.snapshot_position < start:
         raise StateError(
-            f"the input is needed from offset {head.snapshot_position}, but is gone up to {start}"
+            f"the input is needed from offset {head.snapshot_position}, but is gone up to {start}",
+            "--keep-state",
         )
     if not await same_log(cluster, source, head):
         raise StateError(f"it is not the {saved.topic} that was read up to offset {saved.offset}")

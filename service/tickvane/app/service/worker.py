@@ -65,9 +65,10 @@ class Worker:
     def _survive(self, error: BaseException) -> None:
         """The one failure path. Raises what no retry can mend."""
         if isinstance(error, StateError):
+            command = f"tickvane reset --name {self._shared.settings.name} {error.remedy}".strip()
             raise TickvaneError(
-                f"cannot go on with {self.source}: {error}. Undo that, or start afresh with "
-                f"`tickvane reset --name {self._shared.settings.name}`"
+                f"cannot go on with {self.source}: {error}. Undo that, or run `{command}` "
+                "with this service's --brokers or --config"
             ) from error
         raise_if_permanent(error, self.source)
         if not isinstance(error, TRANSIENT):

@@ -129,7 +129,8 @@ class VolumeTask(Task):
                 if old[key] != new[key]:
                     raise StateError(
                         f"the volume state{symbol and ' of '}{symbol} was built with "
-                        f"{key} = {old[key] or 'none'}, and it is now {new[key] or 'none'}"
+                        f"{key} = {old[key] or 'none'}, and it is now {new[key] or 'none'}",
+                        "--task volume",
                     )
 
     def band(self, slot: int) -> views.Band | None:
