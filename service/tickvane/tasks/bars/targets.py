@@ -112,7 +112,7 @@ class ClosePrice(Close):
     """The same, from a model whose outputs are the prices themselves."""
 
     def prices(self, output: F32, anchor: Anchor) -> F64:
-        return np.maximum(output, anchor.close * np.exp(-_MAX_LOG_CHANGE))
+        return np.asarray(np.maximum(output, anchor.close * np.exp(-_MAX_LOG_CHANGE)))
 
     def output_for(self, prices: F64, anchor: Anchor) -> F64:
         return prices
