@@ -103,5 +103,5 @@ def test_one_absurd_price_has_a_capped_and_fading_effect_on_the_scale():
     market = quotes(1, 2000, seed=3)
     spiked = altered(market, 300, bid=1e6, ask=1e6 + 1)
     clean, found = (Desk().feed(events).notes["scale"] for events in (market, spiked))
-    assert (found / clean).max() < 5
+    assert (found / clean).max() < 1.5
     assert found[-1] == pytest.approx(clean[-1], rel=0.02)

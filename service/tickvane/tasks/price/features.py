@@ -37,6 +37,8 @@ _LEVEL_RATE = 1 - 0.5 ** (1 / 150)
 _LONG_RATE = 1 - 0.5 ** (1 / 2000)
 _FIRST_TICKS, _FIRST_LIMIT = 10, 0.02
 """Until a symbol has a scale to judge by, its moves and spreads are capped at this."""
+_ABSURD, _ABSURD_SHARE = 0.05, 0.2
+"""A capped move or spread this large is a misprint or a split. It gets only a share of the cap."""
 _MIN_SCALE = 1e-6
 _MAX_VOLUMES = 200.0
 """One tick counts for at most this many usual volumes in the running mean."""
@@ -96,6 +98,7 @@ def _price(levels: Any, book: Any, restart: bool, rate: float) -> tuple[float, f
     change = 0.0 if restart else mid / levels["mid"] - 1.0
     spread = width / mid
     limit = LIMIT * levels["scale"] if levels["ticks"] > _FIRST_TICKS else _FIRST_LIMIT
+    limit *= _ABSURD_SHARE if max(abs(change), spread) > max(_ABSURD, limit) else 1.0
     levels["variance"] += rate * ((min(abs(change), limit) + TRICKLE) ** 2 - levels["variance"])
     levels["spread"] += rate * (min(spread, limit) + TRICKLE - levels["spread"])
     scale = 2.0 * math.sqrt(levels["variance"]) + 0.25 * levels["spread"] + _MIN_SCALE
