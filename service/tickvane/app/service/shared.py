@@ -14,6 +14,8 @@ from tickvane.app.service.history import History
 from tickvane.app.service.models import Models
 from tickvane.values.settings import Settings
 
+_REST_RATIO = 3
+
 
 @dataclass(frozen=True, slots=True)
 class Shared:
@@ -37,9 +39,9 @@ class Shared:
 
     @asynccontextmanager
     async def spare_time(self) -> AsyncIterator[None]:
-        """For a slice of work that can wait. One runs at a time and is followed by a rest as long,
+        """For a slice of work that can wait. One runs at a time and is followed by a longer rest,
         in which a live forecast can take the several rounds of the event loop that it needs."""
         async with self._spare:
             started = time.monotonic()
             yield
-            await asyncio.sleep(time.monotonic() - started)
+            await asyncio.sleep(_REST_RATIO * (time.monotonic() - started))

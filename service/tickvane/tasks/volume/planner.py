@@ -22,9 +22,9 @@ from tickvane.values.market import DAY_MINUTES
 
 BOUND_UNITS = 2.0
 """The half-width of a plan's bounds before the model stretches it."""
-_SLICE_BARS = 3 * DAY_MINUTES
-_SLICE_SYMBOLS = 32
-"""A slice takes about 7 ms."""
+_SLICE_BARS = 2 * DAY_MINUTES
+_SLICE_SYMBOLS = 16
+"""A slice takes about 5 ms."""
 _NOTICE_DAYS = 30
 _log = logging.getLogger(__name__)
 
