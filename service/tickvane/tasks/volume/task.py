@@ -106,6 +106,10 @@ class VolumeTask(Task):
         )
         for table in (store.clocks, store.trails, self._pieces):
             table.dirty[0][slots] = True
+        # A plan that was passed over for want of history falls due again.
+        clocks = store.clocks.rows[0]
+        unplanned = slots[store.trails.rows[0]["last_plan"][slots] != clocks["planned"][slots]]
+        clocks["planned"][unplanned] = clocks["plan_at"][unplanned] = 0
         if refused:
             self.tally["unusable"] += refused
             _log.warning("%d bars of history fit no open bar of their symbol", refused)

@@ -80,6 +80,7 @@ TRAIL = np.dtype(
         ("run", "i8"),  # bars since the last long gap
         ("last", "f8"),
         ("mean", "f8"),
+        ("stutter", "f8"),  # the mean of bars, counting only those that follow an empty one
         ("offset", "f8"),
         ("base", "f8"),
         ("recent_error", "f4"),
@@ -227,8 +228,12 @@ def _rescale(trail: Any, volume: float, bar: int) -> None:
         # Nothing but zeros came before, and they gave no scale to measure against.
         trail["count"] = trail["cell"] = 0
     rate = max(1.0 / (trail["count"] + 1), min(bar / (3.0 * DAY_MINUTES), 0.02))
-    trail["mean"] += rate * ((min(volume, 1000.0 * mean) if mean > 0 else volume) - mean)
-    trail["offset"] = max(OFFSET_SHARE * trail["mean"], MIN_OFFSET)
+    volume = min(volume, 1000.0 * mean) if mean > 0 else volume
+    trail["mean"] += rate * (volume - mean)
+    after_empty = volume if trail["last"] == 0 and mean > 0 else 0.0
+    trail["stutter"] += rate * (after_empty - trail["stutter"])
+    # Sparse traffic is offset by about one event, or its zeros would lie far down the log scale.
+    trail["offset"] = max(OFFSET_SHARE * trail["mean"], 4.0 * trail["stutter"], MIN_OFFSET)
 
 
 @kernel
