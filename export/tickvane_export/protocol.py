@@ -56,10 +56,12 @@ def train(
     settings: Mapping[str, str] | None = None,
     effort: Effort = QUICK,
     name: str | None = None,
+    wanted_head: str = MAIN,
 ) -> dict[str, Any]:
     """Return the content of `report.json`. Several datasets are pooled, each split by itself.
 
-    The bundle is written whatever the verdict, and its manifest records it.
+    The bundle is written whatever the verdict, and its manifest records it. The verdict is on the
+    main head and on `wanted_head`.
     """
     recipe = recipe_for(task, settings, datasets[0])
     network = network or recipe.default
@@ -67,6 +69,7 @@ def train(
     networks = _chosen_networks(recipe, network, effort)
     judged = networks.pop(network)
     study = open_study(recipe, datasets, network, judged.spec, effort.full)
+    study.deciding.add(wanted_head)
     out.mkdir(parents=True, exist_ok=True)  # A folder that cannot be made fails before training.
     bundle = _add_network(study, network, "model", judged, effort.seeds, name)
     for other, compared in networks.items():

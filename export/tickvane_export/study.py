@@ -75,6 +75,8 @@ class Study:
         """Those that the engine can run."""
         self.folds: list[dict[str, str | float]] = []
         self.notes: list[str] = []
+        self.deciding = {MAIN}
+        """The heads that must not fail for the verdict to be `signal`."""
         self._collected: dict[str, dict[str, Samples]] = {}
         self._splits: dict[Samples, Split] = {}
         self._served: dict[str, dict[str, Samples]] = {}

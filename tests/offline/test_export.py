@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 import torch
 
@@ -172,6 +173,18 @@ def test_an_onnx_file_with_a_frozen_batch_is_refused(export, saved, tmp_path):
     assert "batch axis is frozen" in export(file, *STATED)
 
 
+def test_a_wrong_unit_is_pointed_out(export, saved, tmp_path, capsys):
+    export(*saved(users.PlainLstm)[1], *STATED, "--unit", "price")
+    events, file = quotes(2, 2000), str(tmp_path / "quotes.parquet")
+    pl.DataFrame({"symbol": events.symbols, "ts": events.ts, **events.columns}).write_parquet(file)
+    given = [file, "--model", str(tmp_path / "b")]
+    assert main(["replay", *given, "--task", "price", "--out", str(tmp_path / "f.csv")]) == 0
+    assert "the right --unit?" in capsys.readouterr().err
+    assert main(["evaluate", *given]) == 0
+    assert "the right --unit?" in capsys.readouterr().out
+    assert main(["evaluate", *given, "--out", str(tmp_path / "b")]) == 1
+
+
 def test_a_batch_frozen_by_tracing_is_caught(export, saved, monkeypatch):
     monkeypatch.setattr(convert, "_export", convert._trace)
     assert "must take any batch" in export(*saved(users.RowByRow)[1], *STATED)
@@ -181,6 +194,7 @@ def test_a_batch_frozen_by_tracing_is_caught(export, saved, monkeypatch):
     ("kind", "width", "flags", "cause"),
     [
         (users.PlainLstm, 3, STATED, f"Expected 3, got {WIDTH}"),
+        (users.PlainLstm, 3, STATED, f"--inputs can be features [batch, 10, {WIDTH}]"),
         (users.EveryStep, WIDTH, STATED, "expected the output [37, 1], found [37, 10, 1]"),
         (users.ForgotBatchFirst, WIDTH, STATED, "rows must not affect each other"),
         (users.LogOfVolume, 6, ("--inputs", "raw", "--unit", "bps"), "NaN or infinity"),

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from tests.volume.traffic import DAY, HOUR, MINUTE, Desk, at, daily, noisy, records
+from tickvane_export.protocol import Effort, train
+from tickvane_export.samples import Dataset
 
 START = at("2025-03-03")
 
@@ -16,6 +18,15 @@ def test_sparse_counts_get_bounds_of_their_own_size(rate):
     upper = desk.forecasts["upper"][600:]
     assert upper.quantile(0.99) < 2 * counts.max()
     assert 0.86 < desk.count("covered") / desk.count("scored") < 0.94
+
+
+def test_a_plan_that_cannot_beat_the_profile_is_warned_of(tmp_path):
+    ts = np.arange(START, START + 30 * DAY, HOUR)
+    data = Dataset(records(ts, noisy(daily(ts)), HOUR))
+    effort = Effort(seeds=1, folds=0, placebo=False, max_steps=1)
+    report = train("volume", [data], tmp_path, effort=effort, wanted_head="plan")
+    assert report["verdict"] == "no signal"
+    assert any("plan head shows no signal" in note for note in report["notes"])
 
 
 def test_history_that_comes_after_five_past_midnight_brings_the_days_plan_once():

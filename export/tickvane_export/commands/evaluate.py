@@ -7,6 +7,7 @@ import argparse
 from pathlib import Path
 
 from tickvane.app.file_flags import add_file_flags
+from tickvane.values.errors import TickvaneError
 from tickvane_export.commands import flags
 from tickvane_export.extra import require_training_libraries
 
@@ -21,6 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.out and args.out.resolve() == args.model.resolve():
+        raise TickvaneError("--out is the bundle's folder, whose own report would be replaced")
     require_training_libraries()
     from tickvane.adapters.bundle import read_bundle
     from tickvane.adapters.runtime import load_model

@@ -33,6 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     require_training_libraries()
+    from tickvane.tasks.volume.spec import PLAN_HEAD
+    from tickvane.values.manifest import MAIN
     from tickvane_export.protocol import FULL, QUICK, train
     from tickvane_export.report.files import PAGE
     from tickvane_export.report.text import as_text
@@ -43,9 +45,10 @@ def run(args: argparse.Namespace) -> None:
         **{key: value for key, value in given.items() if value is not None},
     )
     task = flags.task_from(args)
+    head = PLAN_HEAD if args.task == "plan" else MAIN
     with flags.dataset_from(args, task) as data:
         report = train(
-            task, [data], args.out, args.network, dict(args.set or ()), effort, args.name
+            task, [data], args.out, args.network, dict(args.set or ()), effort, args.name, head
         )
         print(as_text(report))
         print(f"wrote {report['model_id']} to {args.out}; the report is {args.out / PAGE}")

@@ -18,7 +18,7 @@ from tickvane.values.names import TaskName
 from tickvane_export.checkpoint import read_checkpoint
 from tickvane_export.graphs import bundling
 from tickvane_export.graphs.convert import summarise
-from tickvane_export.imports.layout import file_graph, module_graph
+from tickvane_export.imports.layout import ForwardError, file_graph, module_graph
 from tickvane_export.imports.trial import trial_samples
 from tickvane_export.imports.weights import load_module, load_weights
 from tickvane_export.recipe import recipe_for
@@ -43,12 +43,16 @@ def require_stated(task: TaskName, inputs: tuple[str, ...] | None, unit: str | N
     if inputs and unit:
         return
     recipe = recipe_for(task)
-    offered = task_class(task).input_shapes(recipe.network(recipe.default).spec)
-    arrays = ", ".join(f"{name} {describe((None, *shape))}" for name, shape in offered.items())
+    arrays = _offered(recipe.network(recipe.default).spec)
     raise TickvaneError(
         f"a model of your own must state its --inputs (from {arrays}) and the --unit of its "
         "output, which no check can infer; docs/training.md lists both"
     )
+
+
+def _offered(spec: ModelSpec) -> str:
+    shapes = task_class(spec.task).input_shapes(spec)
+    return ", ".join(f"{name} {describe((None, *shape))}" for name, shape in shapes.items())
 
 
 def stated_spec(task: TaskName, inputs: tuple[str, ...], **stated: Any) -> ModelSpec:
@@ -70,7 +74,10 @@ def from_user(model: UserModel, spec: ModelSpec, name: str) -> Bundle:
     examples = bundling.examples_from(trial_samples(spec)[MAIN])
     if model.module:
         module = load_module(model.path, model.module, model.arguments, model.prefix)
-        graph = module_graph(module, examples, width, model.output)
+        try:
+            graph = module_graph(module, examples, width, model.output)
+        except ForwardError as error:
+            raise TickvaneError(f"{error}. --inputs can be {_offered(spec)}") from error
     else:
         graph = file_graph(_read_onnx(model.path), examples, width, model.output)
     features = recipe_for(spec.task).features(spec)

@@ -21,6 +21,10 @@ from tickvane_export.graphs.convert import PARITY_BATCHES, Examples, call, summa
 _TRIAL_ROWS = 37
 
 
+class ForwardError(TickvaneError):
+    """The user's `forward` raised, most often because it expects other inputs."""
+
+
 class _Adapted(nn.Module):
     def __init__(self, module: nn.Module, time_first: bool, output: str | None) -> None:
         super().__init__()
@@ -67,7 +71,7 @@ def module_graph(
 
 def _hinted(error: TickvaneError, guessed: bool) -> TickvaneError:
     hint = "the first of its outputs was taken for the forecast, and --output names another"
-    return TickvaneError(f"{error} ({hint})") if guessed else error
+    return type(error)(f"{error} ({hint})") if guessed else error
 
 
 def _try_module(module: nn.Module, examples: Examples, width: int) -> None:
@@ -80,7 +84,7 @@ def _try_module(module: nn.Module, examples: Examples, width: int) -> None:
             given = ", ".join(
                 f"{name} {list(array.shape)}" for name, array in zip(examples, arrays, strict=True)
             )
-            raise TickvaneError(f"the model, given {given}, raised {summarise(error)}") from error
+            raise ForwardError(f"the model, given {given}, raised {summarise(error)}") from error
 
     _try(run, examples, width, PARITY_BATCHES[:-1])
 

@@ -9,9 +9,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
+from tickvane.app.diagnosis import ABSURD_SKILL, WRONG_UNIT
 from tickvane.values.manifest import MAIN
 from tickvane_export import scoring
 from tickvane_export.recipe import Section
+from tickvane_export.report.text import percent
 from tickvane_export.samples import Samples
 from tickvane_export.scoring import Errors, Periods
 from tickvane_export.study import Entry, Run, Study
@@ -32,14 +34,23 @@ def iso(ms: SupportsInt, tz: str) -> str:
 def summarise(study: Study, sections: Sequence[Section]) -> dict[str, Any]:
     """Figures that could not be computed are None."""
     heads = {head: _head(study, head) for head in study.entries}
+    failed = {head for head, found in heads.items() if found["verdict"] != "signal"}
+    notes = [
+        f"The {head} head shows no signal: its skill is {percent(heads[head]['skill'])} against "
+        f"the {heads[head]['reference']}. Do not rely on it."
+        for head in sorted(failed - {MAIN})
+    ]
+    if study.spec.origin == "user" and heads[MAIN]["skill"] < ABSURD_SKILL:
+        notes.append(WRONG_UNIT)
     report = {
-        **{key: heads[MAIN][key] for key in ("verdict", "skill", "low", "high", "reference")},
+        "verdict": "no signal" if study.deciding & failed else "signal",
+        **{key: heads[MAIN][key] for key in ("skill", "low", "high", "reference")},
         "task": study.spec.task,
         "model": study.name,
         "model_id": study.models[study.name].id,
         "spec": study.spec.model_dump(mode="json"),
         "full": study.full,
-        "notes": study.notes,
+        "notes": study.notes + notes,
         "data": [
             {
                 "name": data.name,
@@ -127,7 +138,8 @@ def _served(study: Study, head: str) -> list[dict[str, Any]]:
     for name, model in study.models.items():
         if name in study.entries[head] and head in study.served(name):
             metrics = study.objective(head, model.spec).served_metrics(study.served(name)[head])
-            rows += [{"name": name, **metrics}] if metrics else []
+            title = "correction alone" if study.entries[head][name].kind == "naive" else name
+            rows += [{"name": title, **metrics}] if metrics else []
     return rows
 
 

@@ -57,7 +57,7 @@ class Run:
     def __str__(self) -> str:
         headline = {
             "backlog": "{per_cpu_second:,.0f} per CPU-second",
-            "steady": "median {uncommitted_p50_ms:.1f} ms, {committed_p50_ms:.1f} ms committed",
+            "steady": "median {committed_p50_ms:.1f} ms, uncommitted {uncommitted_p50_ms:.1f} ms",
         }
         return f"{self.title} ({self.scenario}): {headline[self.mode].format_map(self.figures)}"
 

@@ -16,7 +16,7 @@ _COLUMNS: dict[Mode, dict[str, str]] = {
         "per_cpu_second": "Forecasts per CPU-second",
         "slowest": "Slowest round",
         "fastest": "Fastest round",
-        "lead": "Tickvane over this",
+        "lead": "Tickvane's lead, times",
         "per_second": "Per second",
         **_COMMON,
     },

@@ -106,7 +106,8 @@ class Metrics:
         kept, before = 0.5 ** (elapsed_s / _SCORE_HALF_LIFE_S), self._recent.get(task, {})
         recent = {field: kept * before.get(field, 0) + value for field, value in tally.items()}
         self._recent[task] = recent
-        self.coverage.labels(task).set(recent["covered"] / recent["scored"])
+        if task != "bars":  # Those forecasts have no bounds.
+            self.coverage.labels(task).set(recent["covered"] / recent["scored"])
         for forecast, field in _SKILL_SOURCES.items():
             if recent[field] and recent["baseline_error"]:
                 self.skill.labels(task, forecast).set(1 - recent[field] / recent["baseline_error"])

@@ -12,6 +12,9 @@ from tickvane.values.market import DAY_MS
 from tickvane.values.names import Output
 from tickvane.values.regroup import rows_by_symbol
 
+ABSURD_SKILL = -10.0
+WRONG_UNIT = "The model's errors dwarf those of no change: was it exported with the right --unit?"
+
 
 def explain(
     events: Events, output: Output, spec: ModelSpec, made: Mapping[str, int]

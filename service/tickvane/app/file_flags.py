@@ -11,6 +11,8 @@ from tickvane.values.names import Output, Stream
 from tickvane.values.presets import PRESETS
 
 if TYPE_CHECKING:
+    from pydantic import ValidationError
+
     from tickvane.adapters.files import Summary
     from tickvane.values.events import Events
     from tickvane.values.mapping import FeedMapping
@@ -80,7 +82,7 @@ def mapping_from(args: argparse.Namespace) -> "FeedMapping":
             **{flag: getattr(args, flag) for flag in flags},
         )
     except ValidationError as error:
-        raise TickvaneError(f"--{explain(error)}") from error
+        raise _bad_flag(error) from error
 
 
 def load_input(args: argparse.Namespace, task: Output) -> Input:
@@ -98,7 +100,7 @@ def load_input(args: argparse.Namespace, task: Output) -> Input:
             calendar=args.calendar, bar=args.bar, special_days=args.special_days
         )
     except ValidationError as error:
-        raise TickvaneError(f"--{explain(error)}") from error
+        raise _bad_flag(error) from error
     dialect = Dialect(
         decimal=args.decimal and ("." if args.decimal == "point" else ","),
         encoding=args.encoding,
@@ -114,6 +116,10 @@ def load_input(args: argparse.Namespace, task: Output) -> Input:
     # One engine takes the whole file, where a service has one for each partition.
     room = max(EngineOptions().max_symbols, len(set(loaded.events.symbols)))
     return Input(loaded.events, loaded.summary, EngineOptions(volume=volume, max_symbols=room), tz)
+
+
+def _bad_flag(error: "ValidationError") -> TickvaneError:
+    return TickvaneError("--" * bool(error.errors()[0]["loc"]) + explain(error))
 
 
 def _pairs(flag: str, example: str, texts: list[str] | None) -> list[tuple[str, str]]:

@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
     made = write_forecasts(args.out, args.task, run_through(engine, given.events))
     lines = [
         *str(given.summary).split("\n"),
-        *_engine_lines(engine.take_tallies()[task], args.task),
+        *_engine_lines(engine.take_tallies()[task], args.task, model.spec),
         *_symbol_lines(given.events, args.task, model.spec, made),
         f"wrote {count(sum(made.values()), 'forecast')} for {count(len(made), 'symbol')} "
         f"to {args.out} (model {model.id})",
@@ -51,7 +51,9 @@ def run(args: argparse.Namespace) -> None:
     print("\n".join(map(harmless, lines)), file=sys.stderr)
 
 
-def _engine_lines(tally: dict[str, float], output: Output) -> list[str]:
+def _engine_lines(tally: dict[str, float], output: Output, spec: "ModelSpec") -> list[str]:
+    from tickvane.app.diagnosis import ABSURD_SKILL, WRONG_UNIT
+
     lines = [
         f"{tally[name]:,.0f} {meaning}"
         for name, meaning in (
@@ -65,6 +67,11 @@ def _engine_lines(tally: dict[str, float], output: Output) -> list[str]:
         skill = 1 - tally["error"] / tally["baseline_error"]
         covered = f", {tally['covered'] / tally['scored']:.1%} in bounds" * (output != "bars")
         lines.append(f"scored {tally['scored']:,.0f}: skill {skill:.1%} over no change{covered}")
+        if (
+            spec.origin == "user"
+            and 1 - tally["raw_error"] / tally["baseline_error"] < ABSURD_SKILL
+        ):
+            lines.append(WRONG_UNIT)
     return lines
 
 
