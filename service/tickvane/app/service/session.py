@@ -25,7 +25,6 @@ from tickvane.values.arrays import I64
 from tickvane.values.events import Forecasts
 from tickvane.values.records import Records
 
-_LONG_BATCH = 500
 _CHORES_EVERY_S = 0.9
 _EXPIRE_EVERY_S = 10
 _STAGES = ("decode", "forecast", "encode", "send", "commit", "snapshot")
@@ -58,6 +57,7 @@ class Session:
         self._position = position.offset, position.last_record
         self._seeder = Seeder(shared.history, engine) if "volume" in engine.tasks else None
         self._stages = {stage: shared.metrics.stage.labels(stage) for stage in _STAGES}
+        self._read = shared.metrics.records.labels(translator.stream)
         self._chores_at = self._expire_at = 0.0
         self._deferred = asyncio.Event()
         self._publisher = Publisher(
@@ -111,11 +111,10 @@ class Session:
                 self._deferred.clear()
 
     async def _handle(self, records: Records) -> None:
-        if len(records) > _LONG_BATCH:
-            await self._shared.take_turn()
+        await self._shared.take_turn()
         started = time.perf_counter()
         events, rejections = self._translator.decoder.decode(records)
-        self._stages["decode"].observe(time.perf_counter() - started)
+        decode_s = time.perf_counter() - started
         if self._seeder and self._shared.history.offsets:
             await self._seed(self._seeder, volume_symbols(events))
 
@@ -127,12 +126,15 @@ class Session:
         self._position = self.reader.position, (records.offsets[-1], records.timestamps[-1])
         self._cadence.count(len(records))
         self._publisher.put(outgoing, records.timestamps if forecasts else None)
-
-        self._stages["forecast"].observe(made - started)
-        self._stages["encode"].observe(time.perf_counter() - made)
-        self._shared.metrics.records.labels(events.stream).inc(len(records))
-        self._shared.metrics.batch_size.observe(len(records))
+        self._read.inc(len(records))
         self._show(forecasts)
+        encode_s = time.perf_counter() - made
+
+        await asyncio.sleep(0)  # The forecasts leave before the bookkeeping and the next fetch.
+        self._stages["decode"].observe(decode_s)
+        self._stages["forecast"].observe(made - started)
+        self._stages["encode"].observe(encode_s)
+        self._shared.metrics.batch_size.observe(len(records))
 
     async def _chores(self) -> None:
         """What the log does not cause: history for quiet symbols, the clock, and late snapshots."""

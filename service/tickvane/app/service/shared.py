@@ -32,8 +32,8 @@ class Shared:
     _spare: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def take_turn(self) -> None:
-        """Call before a long computation. One runs per round of the event loop, so heartbeats and
-        commits get through however many partitions have a backlog."""
+        """Call before working on a batch. One runs per round of the event loop, so the last one's
+        forecasts, heartbeats and commits get through however many partitions have input."""
         async with self._turn:
             await asyncio.sleep(0)
 

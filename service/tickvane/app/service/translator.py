@@ -27,6 +27,7 @@ class Translator:
 
     def __init__(self, shared: Shared, source: Partition, stream: Stream, partitions: int) -> None:
         settings = shared.settings
+        self.stream = stream
         self._source = source
         self._metrics = shared.metrics
         mapping = settings.source(stream)
