@@ -31,7 +31,7 @@ class Trial:
 class Outcome:
     differences: dict[Output, Difference]
     longest_stall_s: float
-    """The longest that a committed reader of price forecasts waited."""
+    """The longest that a committed reader of price forecasts waited on any one partition."""
     notes: dict[str, Any]
 
     @property
@@ -94,8 +94,10 @@ def _watch(trial: Trial, stalls: list[float], done: threading.Event) -> None:
             return
     with closing(trial.rig.consumer()) as consumer:
         consumer.assign(trial.rig.partitions("price-forecasts"))
-        heard = time.monotonic()
+        heard: dict[int | None, float] = {}
         while not done.is_set():
-            if consumer.consume(5000, 0.05) or not trial.flowing.is_set():
-                stalls.append(time.monotonic() - heard)
-                heard = time.monotonic()
+            partitions = {message.partition() for message in consumer.consume(5000, 0.05)}
+            now = time.monotonic()
+            for partition in partitions if trial.flowing.is_set() else list(heard):
+                stalls.append(now - heard.get(partition, now))
+                heard[partition] = now
