@@ -17,7 +17,6 @@ from tickvane.adapters.runtime import OnnxModel, load_model
 from tickvane.app.replay import replay
 from tickvane.tasks.base import Lineup, Model
 from tickvane.tasks.volume.spec import PLAN_HEAD
-from tickvane.tasks.volume.window import LEADS
 from tickvane.values.arrays import F64, I64
 from tickvane.values.manifest import MAIN
 from tickvane_export import splits
@@ -37,7 +36,7 @@ class _Series:
     data: Dataset
     bounds: splits.Bounds
     next_bar: splits.Split
-    """With the default model's inputs, for gradient boosting."""
+    """With the default model's inputs, for the baselines."""
 
     @classmethod
     def of(cls, data: Dataset, model: Model) -> "_Series":
@@ -68,14 +67,10 @@ def _rmse(samples: Samples, forecast: F64) -> float:
     return float(np.linalg.norm(forecast - actual) / np.linalg.norm(average - actual))
 
 
-def _best_profile(test: Samples) -> float:
-    """The MAE of either profile times a level of any pace, whichever proves best on these days."""
-    leads, objective = test.predict(lambda batch: batch["leads"]), objectives.NextBar()
-    return min(
-        _mae(test, objective.volumes(test, leads[:, [place]]))
-        for place, name in enumerate(LEADS)
-        if name.startswith(("like_", "twin_"))
-    )
+def _profile_times_level(split: splits.Split) -> float:
+    objective = objectives.NextBar()
+    rule = objective.baselines()[objectives.PROFILE_TIMES_LEVEL].fit(split.train, split.valid)
+    return _mae(split.test, objective.volumes(split.test, split.test.predict(rule)))
 
 
 def _microseconds(data: Dataset, model: Model) -> float:
@@ -98,8 +93,7 @@ def _own_figures(series: _Series, model: Model, served: dict[str, Samples]) -> F
         "next bar: starter, uncorrected": _mae(split.test, uncorrected),
         "next bar: boosting": _mae(bars, objective.volumes(bars, split.test.predict(boosting))),
         "next bar: boosting, corrected": _mae(corrected[MAIN], corrected[MAIN]["forecast"]),
-        "next bar: profile times level": _mae(bars, objectives.profile(bars)),
-        "next bar: the same, best with hindsight": _best_profile(series.next_bar.test),
+        "next bar: profile times level": _profile_times_level(series.next_bar),
         "next bar: weighted average": _mae(bars, objectives.weighted_average(bars)),
         "next bar: coverage": objectives.coverage(bars),
         "next bar: CPU microseconds": _microseconds(series.data, model),
@@ -159,8 +153,7 @@ def _left_out_figures(series: _Series, others: list[Dataset]) -> Figures:
     return {
         "next bar: left out": _mae(bars, bars["forecast"]),
         "next bar: left out, uncorrected": _mae(test, uncorrected),
-        "next bar: profile times level": _mae(bars, objectives.profile(bars)),
-        "next bar: the same, best with hindsight": _best_profile(series.next_bar.test),
+        "next bar: profile times level": _profile_times_level(series.next_bar),
         "next bar: coverage": objectives.coverage(bars),
         "plan: left out": _rmse(plans, plans["forecast"]),
         "plan: profile": _rmse(plans, objectives.profile(plans)),

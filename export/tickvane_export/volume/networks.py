@@ -15,14 +15,34 @@ from tickvane_export.samples import Samples
 _PATCH = 10
 _RECENT = 8
 """The last few bars' features are gated as leads too."""
+_FORECASTS = len(window.FORECASTS)
+_SHARPNESS = 3.0
 _UNIT = window.CONTEXT.index("unit")
+_PLAN_UNIT, _ROUGH = map(plan_inputs.CONTEXT.index, ("unit", "roughness"))
+
+
+class _Blurred(Standardise):
+    """Adds noise in training, or a short series' days would be told apart and learned by heart."""
+
+    def __init__(self, samples: Samples, name: str, noise: float) -> None:
+        super().__init__(samples, name)
+        self.noise = noise
+
+    def forward(self, values: Tensor) -> Tensor:
+        scaled = super().forward(values).clamp(-6, 6)
+        return scaled + self.noise * torch.randn_like(scaled) if self.training else scaled
 
 
 class GatedLstm(nn.Module):
-    """An LSTM over the window in patches of ten bars; its state and the context gate the leads."""
+    """An LSTM over the window in patches of ten bars; its state and the context gate the leads.
 
-    def __init__(self) -> None:
+    The output is a weighted mean of the simple forecasts, plus bounded nudges. So a forecast that
+    is far off, as the last bar is at an opening auction, can be dropped altogether.
+    """
+
+    def __init__(self, samples: Samples) -> None:
         super().__init__()
+        self.scale = _Blurred(samples, "context", 0.3)
         terms = len(window.LEADS) + _RECENT * len(window.FEATURES)
         self.lstm = nn.LSTM(_PATCH * len(window.FEATURES), 8, batch_first=True)
         inputs = self.lstm.hidden_size + terms + len(window.LEADS) + len(window.CONTEXT)
@@ -32,31 +52,41 @@ class GatedLstm(nn.Module):
     def forward(self, features: Tensor, leads: Tensor, context: Tensor) -> Tensor:
         patches = features.reshape(-1, window.WINDOW // _PATCH, self.lstm.input_size)
         _, (state, _) = self.lstm(patches)
-        terms = torch.cat([leads / 4, features[:, -_RECENT:].flatten(1)], dim=1)
-        ratios = 2 * leads * context[:, _UNIT : _UNIT + 1].exp()
-        out = self.head(torch.cat([state[-1], terms.tanh(), ratios.tanh(), context], dim=1))
-        centre = (out[:, 2:] * terms).sum(dim=1, keepdim=True) + out[:, :1]
+        first, forecasts = leads[:, :1], leads[:, :_FORECASTS]
+        apart = torch.cat([first, forecasts[:, 1:] - first, leads[:, _FORECASTS:]], dim=1)
+        terms = torch.cat([apart / 4, features[:, -_RECENT:].flatten(1)], dim=1).tanh()
+        ratios = (2 * apart * context[:, _UNIT : _UNIT + 1].exp()).tanh()
+        out = self.head(torch.cat([state[-1], terms, ratios, self.scale(context) / 2], dim=1))
+        shares = torch.softmax(_SHARPNESS * out[:, 2 : 2 + _FORECASTS], dim=1)
+        nudges = out[:, 2 + _FORECASTS :] * terms[:, _FORECASTS:]
+        skew = out[:, :1] * terms[:, _FORECASTS:].abs().mean(dim=1, keepdim=True) * 4
+        centre = torch.cat([shares * forecasts, nudges, skew], dim=1).sum(1, keepdim=True)
         return torch.cat([centre, out[:, 1:2]], dim=1)
 
 
 class GatedPlan(nn.Module):
     """For each bar of a day, the context gates the leads and stretches the bounds.
 
-    Rival fine details are averaged as volumes, not as logarithms, or sparse traffic's total would
-    come out too low.
+    Leads are blended as volumes, not as logarithms, or sparse traffic's total would be too low.
+    The profile leaves out bursts, so a noisy series' plan may also be raised a little.
+
     """
 
-    def __init__(self, dense: int = 32) -> None:
+    def __init__(self, samples: Samples) -> None:
         super().__init__()
-        self.head = dense_layers(len(plan_inputs.CONTEXT), [dense], len(plan_inputs.LEADS) + 3)
+        self.scale = _Blurred(samples, "plan_context", 0.5)
+        self.head = dense_layers(self.scale.width, [64], len(plan_inputs.LEADS) + 4)
         _start_small(self.head)
 
     def forward(self, leads: Tensor, context: Tensor) -> Tensor:
-        out, count = self.head(context), len(plan_inputs.DETAILS)
-        shares = torch.softmax(out[:, 2 : 3 + count], dim=1)
+        out, count = self.head(self.scale(context)), len(plan_inputs.DETAILS)
+        shares = torch.softmax(out[:, 3 : 4 + count], dim=1)
         detail = shares[:, :1] + (shares[:, 1:] * leads[:, :count].exp()).sum(dim=1, keepdim=True)
-        others = (torch.sigmoid(out[:, 3 + count :] - 1) * leads[:, count:]).sum(1, keepdim=True)
-        return torch.cat([detail.log() + others, out[:, :2]], dim=1)
+        gates = 0.999 * torch.sigmoid(out[:, 4 + count :] - 1)
+        others = (1 - gates + gates * leads[:, count:].exp()).log().sum(dim=1, keepdim=True)
+        noise = context[:, _PLAN_UNIT : _PLAN_UNIT + 1].exp() * context[:, _ROUGH : _ROUGH + 1]
+        skew = 0.3 * torch.sigmoid(out[:, 2:3] - 1) * noise
+        return torch.cat([detail.log() + others + skew, out[:, :2]], dim=1)
 
 
 def _start_small(layers: nn.Sequential) -> None:

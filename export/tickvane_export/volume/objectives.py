@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,17 @@ from tickvane.tasks.volume.history import MAX_VOLUME
 from tickvane.tasks.volume.paper import cleaned
 from tickvane.tasks.volume.planner import BOUND_UNITS
 from tickvane.tasks.volume.spec import volume_spec
+from tickvane.tasks.volume.window import FORECASTS, LEADS, PACES
 from tickvane.values import calendars
 from tickvane.values.arrays import F32, F64
 from tickvane_export import baselines
 from tickvane_export.recipe import Baseline, Objective
-from tickvane_export.samples import Samples
+from tickvane_export.samples import Predictor, Samples
 
 Facts = Samples | Inputs
 WEIGHTED_AVERAGE, BOOSTING = "weighted average", "gradient boosting"
+PROFILE_TIMES_LEVEL = "profile times level"
+_CHOOSING_ROWS = 50_000
 _DAY_TYPES = {
     "special day": calendars.SPECIAL,
     "holiday": calendars.HOLIDAY,
@@ -110,7 +114,7 @@ class NextBar(_VolumeObjective):
     """Fits the median, and the size of the error around it."""
 
     error_name = "absolute error of the next bar, over the symbol's mean volume"
-    naive = ("last bar", WEIGHTED_AVERAGE, "profile times level")
+    naive = ("last bar", WEIGHTED_AVERAGE, PROFILE_TIMES_LEVEL)
     power = 1
 
     def unit(self, facts: Facts) -> NDArray[Any]:
@@ -130,22 +134,44 @@ class NextBar(_VolumeObjective):
         return (missed * targets[:, 1] + 0.1 * likelihood).mean()
 
     def baselines(self) -> Mapping[str, Baseline]:
-        def table(batch: Inputs) -> NDArray[Any]:
-            recent = batch["features"][:, -10:].reshape(len(batch["leads"]), -1)
-            return np.hstack([recent, batch["leads"], batch["context"]])
-
-        boosting = baselines.regression(
-            "boosting",
-            table,
-            lambda samples: NextBar().targets(samples)[:, 0],
-            lambda samples: NextBar().targets(samples)[:, 1],
-            objective="l1",
-        )
-        rules = (lambda batch: batch["last"], weighted_average, profile)
         return {
-            **{name: self._rule(rule) for name, rule in zip(self.naive, rules, strict=True)},
-            BOOSTING: Baseline(boosting, spec=volume_spec()),
+            "last bar": self._rule(lambda batch: batch["last"]),
+            WEIGHTED_AVERAGE: self._rule(weighted_average),
+            PROFILE_TIMES_LEVEL: Baseline(_profile_times_level, spec=volume_spec()),
+            BOOSTING: Baseline(_boosting, spec=volume_spec()),
         }
+
+
+def _profile_times_level(train: Samples, valid: Samples) -> Predictor:
+    """Validation picks the profile, the power to which it is raised, and the level's pace."""
+    samples, objective, rules = valid.thin(_CHOOSING_ROWS), NextBar(), []
+    for guide, pace, power in product(("like", "twin"), PACES, (1.0, 0.75, 0.5, 0.25)):
+        rules.append(np.zeros(len(LEADS), np.float32))
+        rules[-1][[LEADS.index(f"{guide}_{pace}"), LEADS.index(f"flat_{pace}")]] = power, 1 - power
+    leads = samples.predict(lambda batch: batch["leads"])
+    best = min(rules, key=lambda rule: objective.errors(samples, leads @ rule[:, None]).mean())
+    return lambda batch: batch["leads"] @ best
+
+
+def _boosting(train: Samples, valid: Samples) -> Predictor:
+    """Trees correct the best profile times level, and see every other forecast relative to it."""
+    rule, targets = _profile_times_level(train, valid), NextBar().targets
+
+    def table(batch: Inputs) -> NDArray[Any]:
+        leads, recent = batch["leads"], batch["features"][:, -10:]
+        apart = leads[:, : len(FORECASTS)] - rule(batch)[:, None]
+        changes = np.diff(recent[..., 0])
+        others = leads[:, len(FORECASTS) :], recent.reshape(len(leads), -1), batch["context"]
+        return np.hstack([apart, changes, *others])
+
+    trees = baselines.regression(
+        "boosting",
+        table,
+        lambda samples: targets(samples)[:, 0] - samples.predict(rule)[:, 0],
+        lambda samples: targets(samples)[:, 1],
+        objective="l1",
+    )(train, valid)
+    return lambda batch: rule(batch) + trees(batch)
 
 
 class NextVolume(NextBar):

@@ -15,20 +15,22 @@ from tickvane_export.study import Study
 from tickvane_export.volume import objectives
 from tickvane_export.volume.networks import GatedLstm, GatedPlan, LstmWp
 
+_Forecasts = dict[str, tuple[Samples, F64]]
+
 
 class _NoSettings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
 def _gated(head: str, samples: Samples) -> nn.Module:
-    return GatedPlan() if head == PLAN_HEAD else GatedLstm()
+    return GatedPlan(samples) if head == PLAN_HEAD else GatedLstm(samples)
 
 
 GATED = Network(
     volume_spec(),
     _gated,
     Schedule(epochs=6, min_steps=1000, max_steps=3000, learning_rate=6e-3, weight_decay=0.3),
-    {PLAN_HEAD: Schedule(3, min_steps=500, max_steps=1500, learning_rate=1e-2, weight_decay=0.2)},
+    {PLAN_HEAD: Schedule(3, min_steps=500, max_steps=1500, learning_rate=1e-2, weight_decay=0.4)},
 )
 LSTM_WP = Network(
     volume_spec(("paper",), unit="volume"),
@@ -57,22 +59,27 @@ class VolumeRecipe(Recipe):
     def sections(self, study: Study) -> list[Section]:
         """Every network as it would be served, so a recursive plan is scored like any other."""
         names = [name for name in study.models if study.entries[MAIN][name].kind != "baseline"]
-        served = {name: study.served(name) for name in names}
         titles = {MAIN: ("Next bar: MAE by day type", 1), PLAN_HEAD: ("Plan: RMSE by day type", 2)}
         return [
-            Section(title, table=_by_day_type({n: s[head] for n, s in served.items()}, power))
+            Section(title, table=_by_day_type(_forecasts(study, names, head), power))
             for head, (title, power) in titles.items()
-            if all(len(heads.get(head, ())) for heads in served.values())
+            if all(len(study.served(name).get(head, ())) for name in names)
         ]
 
 
-def _by_day_type(served: Mapping[str, Samples], power: int) -> list[dict[str, str | float | None]]:
-    first = next(iter(served.values()))
-    forecasts = {
-        **{name: (samples, samples["forecast"]) for name, samples in served.items()},
-        objectives.WEIGHTED_AVERAGE: (first, objectives.weighted_average(first)),
-        "profile": (first, objectives.profile(first)),
-    }
+def _forecasts(study: Study, names: list[str], head: str) -> _Forecasts:
+    served = {name: study.served(name)[head] for name in names}
+    forecasts = {name: (samples, samples["forecast"]) for name, samples in served.items()}
+    first = served[names[0]]
+    forecasts[objectives.WEIGHTED_AVERAGE] = first, objectives.weighted_average(first)
+    if head == PLAN_HEAD:
+        return forecasts | {"profile": (first, objectives.profile(first))}
+    rule, test = objectives.PROFILE_TIMES_LEVEL, study.split(MAIN, volume_spec()).test
+    return forecasts | {rule: (test, objectives.NextBar().volumes(test, study.outputs[MAIN][rule]))}
+
+
+def _by_day_type(forecasts: _Forecasts, power: int) -> list[dict[str, str | float | None]]:
+    first, _ = next(iter(forecasts.values()))
 
     def error(samples: Samples, forecast: F64, day_type: str) -> float:
         chosen = (objectives.day_types(samples) == day_type) | (day_type == "all")

@@ -39,7 +39,7 @@ _CHECKED_ROWS = 20_000
 _NETWORK = replace(
     GATED,
     schedule=Schedule(epochs=4, batch_size=1024, learning_rate=6e-3, weight_decay=0.3),
-    head_schedules={PLAN_HEAD: Schedule(epochs=3, learning_rate=1e-2, weight_decay=0.2)},
+    head_schedules={PLAN_HEAD: Schedule(epochs=2, learning_rate=1e-2, weight_decay=0.4)},
 )
 
 
@@ -52,7 +52,7 @@ class _Mix(NamedTuple):
     """A real series counts as its length to this power, so a short one is not learned by heart."""
 
 
-_MIXES = {MAIN: _Mix(2_000_000, 0.35, 0.5), PLAN_HEAD: _Mix(600_000, 0.5, 0.0)}
+_MIXES = {MAIN: _Mix(2_000_000, 0.35, 0.8), PLAN_HEAD: _Mix(600_000, 0.6, 0.0)}
 
 
 def read_series(folder: Path, name: str) -> Dataset:

@@ -12,10 +12,12 @@ import numpy as np
 
 from tickvane.tasks.bounds import BOUNDS, track, widths
 from tickvane.tasks.volume.history import MAX_VOLUME
-from tickvane.tasks.volume.window import LEADS, SAMPLE
+from tickvane.tasks.volume.window import FORECASTS, LEADS, SAMPLE
 from tickvane.values.arrays import F32, F64, Mask, Rows, kernel
 
-_TERMS = len(LEADS) + 2
+_TERMS, _FORECASTS = len(LEADS) + 2, len(FORECASTS)
+_REACH = 6.0
+"""A lead fades out beyond this many units: what ordinary bars teach fails at an auction."""
 _STEP = 0.001
 _HASTE = 30.0
 """Steps are up to this much longer while errors keep one sign, as those of a biased model do."""
@@ -106,9 +108,10 @@ def publish(
             continue
         raw, spread, terms = outputs[row, 0], outputs[row, 1], score["terms"]
         if math.isfinite(raw + spread):
-            terms[0], terms[1] = 1.0, min(max(raw, -30.0), 30.0)
+            terms[0], terms[1] = 1.0, min(max(raw, -_REACH), _REACH)
             for k in range(2, _TERMS):
-                terms[k] = leads[row, k - 2]
+                lead = leads[row, k - 2] - (raw if k - 2 < _FORECASTS else 0.0)
+                terms[k] = lead / (1.0 + (lead / _REACH) ** 2)
             output = raw
             for k in range(_TERMS if correct else 0):
                 output += score["weights"][k] * terms[k]

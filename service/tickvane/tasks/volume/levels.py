@@ -48,12 +48,13 @@ class Levels:
         effects, twins = _weekday_effects(days, sorts, twin)
         centre = np.nan_to_num(np.log(usual_along(np.exp(days / 2), like)[0]))[:, None]
         excess = (days - effects - centre).clip(-0.9, 0.9)
-        weights = 0.5 ** (_age(days) / 5) * np.where(like > LIKE_ENOUGH, 1, 0.3)
+        excess[:, kinds & ~kinds[0] & SPECIAL > 0] = np.nan
+        weights = 0.5 ** (_age(excess) / 5) * np.where(like > LIKE_ENOUGH, 1, 0.3)
         return cls(days, centre, excess, known_mean(excess, weights), effects[:, :1], twins)
 
     def change(self, half_life: float) -> Array:
         """How far the last few days stand from `recent`."""
-        return known_mean(self.excess, 0.5 ** ((_age(self.days) - 1) / half_life)) - self.recent
+        return known_mean(self.excess, 0.5 ** ((_age(self.excess) - 1) / half_life)) - self.recent
 
     def step(self) -> Array:
         """The mean change from one known day to the next."""

@@ -15,6 +15,7 @@ from tickvane.tasks.volume.profile import (
     LIKE_ENOUGH,
     MIN_OFFSET,
     OFFSET_SHARE,
+    UNUSUAL,
     usual_along,
     weigh_days,
 )
@@ -22,12 +23,14 @@ from tickvane.values import calendars
 from tickvane.values.arrays import F32, I64, Mask, Rows
 from tickvane.values.market import DAY_MINUTES
 
-DETAILS = ("smooth_2", "smooth_8", "smooth_32", "twin_detail")
+_REACHES = (2, 8, 32, 96)
+DETAILS = (*(f"smooth_{reach}" for reach in _REACHES), "twin_detail")
 """The leads that offer other fine detail in place of the base's."""
 LEADS = (
     *DETAILS,
-    *("twin", "latest_days", "working_day", "twin_level", "weekday_level"),
-    *("last_day", "last_days", "usual_level", "evening", "last_hour"),
+    *("twin", "broad_twin", "last_week", "yesterday", "latest_days", "plain_mean", "other_sort"),
+    *("twin_level", "weekday_level", "last_day", "last_days", "usual_level"),
+    *("evening", "last_hour"),
 )
 _FLAGS = {
     "rest": calendars.REST,
@@ -101,30 +104,45 @@ class _Past:
         settled = np.count_nonzero(counts, axis=1, keepdims=True) >= _SETTLED_DAYS
         unknown = self._mean * ~settled
         self.base = np.where(self._like_days > 0, usual * self._size, unknown) + self.offset
+        back = self._last_open
+        self._expected = usual_along(self._shapes[..., back:], self._weights(back)[1])[0]
+        if (self._kinds[0] ^ self._kinds[back]) & calendars.SPECIAL:
+            self._expected[:] = np.nan
+        self._yesterday = self._without_incidents(back, self._expected)
 
     def shape_leads(self) -> dict[str, Array]:
-        odd = self._kinds[0] & calendars.HOLIDAY
-        working = self._like.clip(0.01) * (self._kinds & calendars.REST == 0) * (self._lags > 0)
-        like = np.flatnonzero(self._like > LIKE_ENOUGH)[:3]
-        latest = np.empty((*self.base.shape, len(like)), np.float32)
-        for place, lag in enumerate(like):
+        like = np.flatnonzero(self._like > LIKE_ENOUGH)
+        latest = np.empty((*self.base.shape, len(like[:3])), np.float32)
+        for place, lag in enumerate(like[:3]):
             latest[..., place] = self._without_incidents(lag, self._usual)
-        mean = known_mean(latest, 0.5 ** np.arange(len(like)))[..., 0]
-        mean[np.isnan(latest).all(axis=2)] = np.nan
         twin = self._lead(self._twins, 16)
+        ordinary = not (self._kinds[0] | self._kinds[7]) & UNUSUAL
+        last_week = self._contrast(self._shapes[..., 7] ** 2, self._twins, 32)
         return {
-            **{f"smooth_{n}": np.log(_smooth(self.base, n) / self.base) for n in (2, 8, 32)},
+            **{f"smooth_{n}": np.log(_smooth(self.base, n) / self.base) for n in _REACHES},
             "twin_detail": self._lead(self._twins, 0) - twin,
             "twin": twin,
-            "latest_days": self._lead(mean, 32).clip(-0.5, 0.5),
-            "working_day": self._lead(usual_along(self._shapes, working)[0], 16)
-            if odd
-            else 0 * twin,
+            "broad_twin": self._lead(self._twins, 90),
+            "last_week": last_week.clip(-0.5, 0.5) * ordinary,
+            "yesterday": self._contrast(self._yesterday, self._expected, 64).clip(-0.5, 0.5),
+            "latest_days": self._mean_lead(latest, 0.5 ** np.arange(latest.shape[2])),
+            "plain_mean": self._mean_lead(self._shapes[..., like] ** 2, np.ones(len(like))),
+            "other_sort": self._other_sort(),
         }
 
+    def _other_sort(self) -> Array:
+        """A holiday may be partly a working day, and a working day beside one partly a rest day."""
+        today = self._kinds[0]
+        if not today & (calendars.HOLIDAY if today & calendars.REST else UNUSUAL):
+            return np.zeros_like(self.base)
+        differs = (self._kinds ^ today) & (calendars.REST | calendars.SPECIAL)
+        other = (differs == calendars.REST) * np.where(self._lags % 7, 0.2, 1)
+        lead = self._lead(usual_along(self._shapes, other.astype(np.float32))[0], 16)
+        # The more a day off empties a series, the less likely it is to half ignore a holiday.
+        return np.asarray(lead / np.maximum(2 * lead.mean(axis=1, keepdims=True), 1))
+
     def level_leads(self) -> dict[str, Array]:
-        levels, back = self._levels, self._last_open
-        expected = usual_along(self._shapes[..., back:], self._weights(back)[1])[0]
+        levels, expected = self._levels, self._expected
 
         def last_bars(actual: Array, share: float) -> Array:
             known = ~np.isnan(actual + expected)
@@ -139,8 +157,8 @@ class _Past:
             "last_day": levels.change(half_life=0.05),
             "last_days": levels.change(half_life=1),
             "usual_level": -levels.recent,
-            "evening": last_bars(self._without_incidents(back, expected), 0.2),
-            "last_hour": last_bars(self._shapes[..., back] ** 2, 0.04),
+            "evening": last_bars(self._yesterday, 0.2),
+            "last_hour": last_bars(self._shapes[..., self._last_open] ** 2, 0.04),
         }
 
     def context(self, leads: dict[str, Array]) -> tuple[Array, dict[str, ArrayLike]]:
@@ -197,11 +215,21 @@ class _Past:
 
     def _incidents(self, lag: int, usual: Array) -> Mask:
         """The bars in and around any stretch of that day's shape that is far from `usual`."""
-        shape, reach = self._shapes[..., lag] ** 2, 16 // self._bar
-        known = ~np.isnan(shape + usual)
+        contrast = self._contrast(self._shapes[..., lag] ** 2, usual, 16)
+        far = np.abs(contrast) > np.log(_INCIDENT_RATIO)
+        return _smooth(far.astype(np.float32), 16 // self._bar) > 0
+
+    def _contrast(self, shape: Array, usual: Array, minutes: int) -> Array:
+        """The log ratio of two shapes, over the bars within that many minutes that both know."""
+        known, reach = ~np.isnan(shape + usual), minutes // self._bar
         had, due = (_smooth(np.where(known, v, 0), reach) + self.offset for v in (shape, usual))
-        far = (had > due * _INCIDENT_RATIO) | (due > had * _INCIDENT_RATIO)
-        return _smooth(far.astype(np.float32), reach) > 0
+        return np.asarray(np.log(had / due))
+
+    def _mean_lead(self, shapes: Array, weights: Array) -> Array:
+        """The lead of a mean of days' shapes, with no outlier left out."""
+        mean = known_mean(shapes, weights)[..., 0]
+        mean[np.isnan(shapes).all(axis=2)] = np.nan
+        return self._lead(mean, 32).clip(-0.5, 0.5)
 
     def _lead(self, shape: Array, minutes: int) -> Array:
         """The log ratio of another shape to the base, both smoothed over that many minutes."""

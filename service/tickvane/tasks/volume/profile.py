@@ -45,7 +45,8 @@ def weigh_days(days: Rows, today: int, late: bool, like: F32, twin: F32) -> None
     for lag in range(1, len(like)):
         differs = kind ^ days[today - lag]["kind"]
         weight = 0.2 if differs & ~kind & UNUSUAL else 1.0
-        weight = 1e-8 if differs & REST else 1e-3 if differs & SPECIAL else weight
+        if differs & (REST | SPECIAL):
+            weight = 1e-8 if differs & REST else 1e-3 if kind & SPECIAL else 1e-5
         match = 1.0
         if kind & ~differs & SPECIAL:
             weight = 1.0

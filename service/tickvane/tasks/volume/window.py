@@ -38,32 +38,33 @@ WINDOW = 60
 FEATURES = ("surprise", "profile_step")
 _GUIDES = ("like", "twin", "flat")
 """What a bar is measured against: the two profiles, and nothing."""
-_PACES = ("last", "fast", "level", "slow", "long")
+PACES = ("last", "fast", "level", "slow", "long")
 _RATES = np.array([1.0, 0.4, 0.15, 0.03, 0.003])
-LEADS = (
-    *(f"{guide}_{pace}" for guide in _GUIDES for pace in _PACES),
-    *(f"{guide}_trend" for guide in _GUIDES),
-    "analogue",
-    "analogue_trend",
-    "latest_day",
-    "profile",
-    "latest_days",
+FORECASTS = (
+    *(f"{guide}_{pace}" for guide in _GUIDES for pace in PACES),
+    *("analogue", "usual_change", "latest_change", "profile", "latest_days"),
 )
+"""The leads that are forecasts in themselves. The others are adjustments."""
+LEADS = (*FORECASTS, "analogue_trend", "latest_day", *(f"{guide}_trend" for guide in _GUIDES))
 _RIVALS = tuple(
     LEADS.index(name) for name in ("like_last", "like_level", "twin_last", "twin_level")
 )
-_RIVALS += tuple(LEADS.index(name) for name in ("flat_last", "flat_level", "analogue"))
+_RIVALS += tuple(
+    LEADS.index(name) for name in ("flat_last", "flat_level", "analogue", "usual_change")
+)
 CONTEXT = (
     *(f"error_of_{LEADS[lead]}" for lead in _RIVALS),
     *("unit", "recent_error", "like_spread", "twin_spread", "like_days", "twin_days"),
     *("analogue_fit", "size", "gap", "bars_seen", "bar_length", "rest", "holiday", "unusual"),
     *("opening", "since_opening", "profile_step"),
 )
-_GUIDE_COUNT, _PACE_COUNT, _LEAD_COUNT = len(_GUIDES), len(_PACES), len(LEADS)
-_LEVEL, _ANALOGUE = _PACES.index("level"), LEADS.index("analogue")
+_GUIDE_COUNT, _PACE_COUNT, _LEAD_COUNT = len(_GUIDES), len(PACES), len(LEADS)
+_LEVEL, _ANALOGUE = PACES.index("level"), LEADS.index("analogue")
 _MATCHED = 6
 """The bars by which past days are matched to today."""
 _LONG_GAP_MINUTES = 180
+_PAUSE_OFFSETS, _PAUSE_DROP = 10.0, 1.3
+"""A pause is a bar that is, and usually is, under this many offsets and this far down in log."""
 _MIN_UNIT, _MAX_UNITS = 0.003, 30.0
 
 TRAIL = np.dtype(
@@ -72,12 +73,14 @@ TRAIL = np.dtype(
         ("newest", "i8"),
         ("stale", "?"),  # history came after the window was built
         ("profiled", "?"),  # the profile knows `cell`
+        ("paused", "?"),  # the last bar was a pause, such as a call auction's
         ("plan_day", "i4"),  # due and not yet made
         ("last_plan", "i4"),
         ("cell", "i8"),  # the bar aimed at
         ("last_cell", "i8"),
         ("count", "i8"),
         ("run", "i8"),  # bars since the last long gap
+        ("unguided", "i8"),  # bars taken since the profile last knew one
         ("last", "f8"),
         ("mean", "f8"),
         ("stutter", "f8"),  # the mean of bars, counting only those that follow an empty one
@@ -86,7 +89,7 @@ TRAIL = np.dtype(
         ("recent_error", "f4"),
         ("step", "f4"),
         ("guides", "f8", (len(_GUIDES),)),
-        ("levels", "f8", (len(_GUIDES), len(_PACES))),
+        ("levels", "f8", (len(_GUIDES), len(PACES))),
         ("leads", "f4", (len(LEADS),)),
         ("errors", "f4", (len(_RIVALS),)),
         ("ring", "f4", (WINDOW, len(FEATURES) + 1)),  # the features, then the volume
@@ -122,6 +125,28 @@ def _analogue(codes: Codes, like: F32, twin: F32, floor: int) -> tuple[float, fl
 
 
 @kernel
+def _changes(codes: Codes, like: F32, floor: int, unit: float) -> tuple[float, float]:
+    """The change into this bar on like days: a robust mean, and the median of the latest three.
+
+    The median takes up a new shape of the day on its third day, long before the profile does.
+    """
+    mean = newest = newer = new = 0.0
+    count, reach = 0, 2.0 * unit * CODES_PER_LOG
+    for lag in range(len(codes) - 1, 0, -1):
+        before, after = codes[lag, _MATCHED - 1], codes[lag, _MATCHED]
+        if like[lag] > LIKE_ENOUGH and before != MISSING and after != MISSING:
+            change = float(max(after, floor)) - float(max(before, floor))
+            newest, newer, new = change, newest if count else change, newer if count else change
+            median = max(min(newest, newer), min(max(newest, newer), new))
+            count += 1
+            change = min(max(change, median - reach), median + reach)
+            mean += max(1.0 / count, 0.1) * (change - mean)
+    if count == 0 or codes[0, _MATCHED - 1] == MISSING:
+        return math.nan, math.nan
+    return mean / CODES_PER_LOG, median / CODES_PER_LOG
+
+
+@kernel
 def _aim(
     trail: Any, days: Rows, bar: int, cell: int, codes: Codes, work: F32, context: F32
 ) -> None:
@@ -137,26 +162,31 @@ def _aim(
     like_mean, like_spread, like_days = usual(roots, like, work)
     twin_mean, twin_spread, twin_days = usual(roots, twin, work)
     guides, levels, leads = trail["guides"], trail["levels"], trail["leads"]
-    previous = guides[0]
+    previous, unguided = guides[0], min(trail["unguided"], trail["count"])
     if like_days > 0:
         for guide in range(2):
             new = math.log((twin_mean if guide else like_mean) + offset)
-            # Levels measured with no profile are carried over, so the base does not jump.
-            for pace in range(0 if trail["profiled"] or trail["count"] == 0 else _PACE_COUNT):
-                levels[guide, pace] += guides[guide] - new
+            # As far as a level was measured with no profile, it is carried over without a jump.
+            for pace in range(_PACE_COUNT if unguided else 0):
+                share = max(1.0 - (1.0 - _RATES[pace]) ** unguided, unguided / trail["count"])
+                levels[guide, pace] += min(share, 1.0) * (guides[guide] - new)
             guides[guide] = new
-    trail["step"] = guides[0] - previous if trail["profiled"] else 0.0
+        trail["unguided"] = 0
+    trail["step"] = guides[0] - previous if trail["count"] and not unguided else 0.0
     trail["cell"], trail["profiled"] = cell, like_days > 0
     base = trail["base"] = guides[0] + levels[0, _LEVEL]
     for guide in range(_GUIDE_COUNT):
         for pace in range(_PACE_COUNT):
             leads[guide * _PACE_COUNT + pace] = guides[guide] + levels[guide, pace] - base
     change, trend, misfit = _analogue(codes, like, twin, code_of(offset))
-    leads[_ANALOGUE] = leads[0] if math.isnan(change) else levels[2, 0] + change - base
-    leads[_ANALOGUE + 1] = trend
-    leads[_ANALOGUE + 2] = math.log(latest * latest + offset) - guides[0] if latest >= 0 else 0.0
+    usual_change, latest_change = _changes(codes, like, code_of(offset), _unit(trail))
+    for i, step in enumerate((change, usual_change, latest_change)):
+        known = not (math.isnan(step) or trail["paused"])
+        leads[_ANALOGUE + i] = levels[2, 0] + step - base if known else leads[0]
     leads[_ANALOGUE + 3] = -levels[0, _LEVEL] if like_days > 0 else 0.0
     leads[_ANALOGUE + 4] = math.log(lately * lately + offset) - base if lately >= 0 else 0.0
+    leads[_ANALOGUE + 5] = trend
+    leads[_ANALOGUE + 6] = math.log(latest * latest + offset) - guides[0] if latest >= 0 else 0.0
     opening = (cell - trail["last_cell"] - 1) * bar >= _LONG_GAP_MINUTES
     trail["run"] *= not opening
     unit, rivals, kind = _unit(trail), len(_RIVALS), days[cell // per_day]["kind"]
@@ -208,12 +238,17 @@ def _observe(trail: Any, volume: float) -> None:
         trail["errors"][i] += rate * (error - trail["errors"][i])
     error = min(abs(surprise - trail["leads"][_PACE_COUNT + 1]), ceiling) if count else 0.0
     trail["recent_error"] += max(0.2, rate) * (error - trail["recent_error"])
-    for guide in range(_GUIDE_COUNT):
+    # A bar that is nearly empty every day says nothing of how busy this day is.
+    before = levels[2, _LEVEL if trail["paused"] else 0]
+    quiet = min(math.log(_PAUSE_OFFSETS * trail["offset"]), before - _PAUSE_DROP)
+    trail["paused"] = count > 0 and trail["profiled"] and max(value, trail["guides"][0]) < quiet
+    for guide in range(_GUIDE_COUNT - 1 if trail["paused"] else 0, _GUIDE_COUNT):
         residual = value - trail["guides"][guide]
         trend = residual - levels[guide, 0] if count else 0.0
-        trail["leads"][_GUIDE_COUNT * _PACE_COUNT + guide] = trend
+        trail["leads"][_LEAD_COUNT - _GUIDE_COUNT + guide] = trend
         for pace in range(_PACE_COUNT):
             levels[guide, pace] += max(_RATES[pace], least) * (residual - levels[guide, pace])
+    trail["unguided"] += not trail["profiled"]
     place, trail["run"] = count % WINDOW, trail["run"] + 1
     trail["ring"][place, 0], trail["ring"][place, 1] = surprise, trail["step"]
     trail["ring"][place, 2] = volume
