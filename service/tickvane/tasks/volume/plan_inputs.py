@@ -134,7 +134,7 @@ class _Past:
         """A holiday may be partly a working day, and a working day beside one partly a rest day."""
         today = self._kinds[0]
         if not today & (calendars.HOLIDAY if today & calendars.REST else UNUSUAL):
-            return np.zeros_like(self.base)
+            return np.zeros(self.base.shape, np.float32)
         differs = (self._kinds ^ today) & (calendars.REST | calendars.SPECIAL)
         other = (differs == calendars.REST) * np.where(self._lags % 7, 0.2, 1)
         lead = self._lead(usual_along(self._shapes, other.astype(np.float32))[0], 16)
