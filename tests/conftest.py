@@ -1,7 +1,12 @@
+import os
+
 import pytest
 
 from tests.kafka_fixture import brokers, name  # noqa: F401
 from tickvane_loadtest.faults.rig import Rig
+
+# On a busy machine, torch's spinning threads make training ten times slower than one thread does.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture

@@ -97,7 +97,15 @@ class Rig:
             done = self._observer.committed(self.partitions(suffix), PATIENCE_S)
             return all(max(at.offset, 0) >= end for at, end in zip(done, ends, strict=True))
 
-        wait_for(caught_up, f"{self.topic(suffix)} to be answered", seconds)
+        try:
+            wait_for(caught_up, f"{self.topic(suffix)} to be answered", seconds)
+        except TimeoutError as error:
+            error.add_note(
+                f"ends {ends}, answered {self._observer.committed(self.partitions(suffix), 5)}"
+            )
+            for replica in self.replicas[-3:]:
+                error.add_note(str([e for e in replica.log if e.get("level") != "debug"][-20:]))
+            raise
 
     def consumer(self, **config: object) -> Consumer:
         base = {"group.id": "reader", "enable.auto.commit": False, "fetch.wait.max.ms": 50}

@@ -6,6 +6,7 @@ position that counts is in the state topic.
 
 import asyncio
 import logging
+import math
 import re
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
@@ -28,6 +29,8 @@ from tickvane.adapters.kafka.errors import (
 
 _REBALANCE_TIMEOUT_MS = 30_000
 _JOIN_LIMIT_S = 90
+_REFUSED_S = 20
+"""A consumer that has got no commit through for this long is taken for stalled."""
 _DEADLINE_S = REQUEST_TIMEOUT_MS / 1000
 _Read = TypeVar("_Read")
 
@@ -50,6 +53,10 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         self._assigned = assigned
         self._revoked = revoked
         self._consumer: Any = None
+        self.recorded: dict[Partition, int] = {}
+        """The offsets that the group is known to hold."""
+        self._recording = asyncio.Lock()
+        self._refused_since: float | None = None
         self._joining_since: float | None = time.monotonic()
 
     @property
@@ -83,8 +90,12 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         return offset
 
     async def record(self, offsets: Mapping[Partition, int]) -> None:
-        commit = self._consumer.commit({TopicPartition(*p): at for p, at in offsets.items()})
-        await asyncio.wait_for(commit, _DEADLINE_S)
+        self._refused_since = self._refused_since or time.monotonic()
+        async with asyncio.timeout(_DEADLINE_S), self._recording:
+            self.recorded = {p: at for p, at in self.recorded.items() if p not in offsets}
+            await self._consumer.commit({TopicPartition(*p): at for p, at in offsets.items()})
+            self.recorded |= offsets
+        self._refused_since = None
 
     async def on_partitions_revoked(self, _: object) -> None:
         self._joining_since = time.monotonic()
@@ -92,7 +103,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         self._consumer.pause(*assigned)
-        self._joining_since = None
+        self._joining_since = self._refused_since = None
+        self.recorded = {}
         self._assigned({Partition(*partition) for partition in assigned})
 
     async def _stay(self) -> None:
@@ -100,10 +112,14 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             self._consumer.subscribe(self._subscription, listener=self)
         else:
             self._consumer.subscribe(pattern=self._subscription.pattern, listener=self)
-        await asyncio.wait_for(self._consumer.start(), _JOIN_LIMIT_S)
+        async with asyncio.timeout(_JOIN_LIMIT_S):
+            await self._consumer.start()
         while not self._joining_since or time.monotonic() < self._joining_since + _JOIN_LIMIT_S:
             # Polling keeps the membership alive, and is where the coordinator's errors surface.
-            await asyncio.wait_for(self._consumer.getmany(timeout_ms=2000), _JOIN_LIMIT_S)
+            async with asyncio.timeout(_JOIN_LIMIT_S):
+                await self._consumer.getmany(timeout_ms=2000)
+            if self.joined and time.monotonic() > (self._refused_since or math.inf) + _REFUSED_S:
+                raise TimeoutError("the group takes no commit")
         raise TimeoutError("the rebalance did not finish")
 
     def _new_consumer(self) -> Any:

@@ -44,7 +44,6 @@ class Reporter:
     def __init__(self, shared: Shared, fleet: Fleet) -> None:
         self._shared = shared
         self._fleet = fleet
-        self._recorded: dict[Partition, int] = {}
         self._forgotten: WeakKeyDictionary[Engine, int] = WeakKeyDictionary()
         self._freshness = Freshness()
         metrics = shared.metrics
@@ -71,10 +70,10 @@ class Reporter:
     async def record_offsets(self) -> None:
         heads = {p: worker.store.head for p, worker in self._fleet.workers.items()}
         offsets = {p: head.published.offset for p, head in heads.items() if head}
-        if offsets and offsets != self._recorded and self._shared.group.joined:
+        group = self._shared.group
+        if group.joined and offsets.items() - group.recorded.items():
             with suppress(*TRANSIENT):
-                await self._shared.group.record(offsets)
-                self._recorded = offsets
+                await group.record(offsets)
 
     def _measure(self) -> None:
         metrics, sessions = self._shared.metrics, list(self._fleet.sessions())

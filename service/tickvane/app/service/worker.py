@@ -83,7 +83,8 @@ class Worker:
         began = time.monotonic()
         partitions = len(await shared.cluster.partitions(source.topic))
         await ensure_state_topic(shared.cluster, store.partition.topic, partitions)
-        await asyncio.wait_for(shared.history.current.wait(), _HISTORY_WAIT_S)
+        async with asyncio.timeout(_HISTORY_WAIT_S):
+            await shared.history.current.wait()
         group_offset = await shared.group.confirm(source)
         writer = await store.fence()
 
