@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import cast
 from weakref import WeakKeyDictionary
 
-from tickvane.adapters.kafka.cluster import Partition
 from tickvane.adapters.kafka.errors import TRANSIENT
 from tickvane.app.service.fleet import Fleet
 from tickvane.app.service.shared import Shared
