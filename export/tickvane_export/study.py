@@ -48,6 +48,11 @@ class Entry:
     """CPU time for one row of a large batch."""
 
 
+def microseconds_a_row(run: Predictor, samples: Samples) -> float:
+    """CPU time, in the largest batch that export checks."""
+    return cpu_seconds(partial(run, examples_from(samples)))[0] / PARITY_BATCHES[-1] * 1e6
+
+
 class Study:
     """The protocol fills it in. The report and a recipe's sections read it."""
 
@@ -151,9 +156,8 @@ class Study:
         self.models[name] = model
         for head in heads:
             run = partial(model.run, head=head)
-            examples = examples_from(self.split(head, model.spec).test)
-            seconds = cpu_seconds(partial(run, examples))[0] / PARITY_BATCHES[-1]
-            self.score(head, name, kind, model.spec, run).microseconds = seconds * 1e6
+            cost = microseconds_a_row(run, self.split(head, model.spec).test)
+            self.score(head, name, kind, model.spec, run).microseconds = cost
 
     def add_baselines(self, head: str) -> None:
         objective = self.objective(head)

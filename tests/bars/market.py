@@ -1,7 +1,8 @@
-"""Simulated daily bars, a model with no network and a recorder, for the bars tests."""
+"""Simulated daily bars and a model with no network, for the bars tests."""
 
 import numpy as np
 
+from tests.tasks.harness import Notebook
 from tickvane.engine.engine import Engine
 from tickvane.tasks.bars.spec import bars_spec, target_of
 from tickvane.tasks.base import Lineup
@@ -45,26 +46,6 @@ class Mixer:
     def run(self, inputs, head=MAIN):
         total = sum(np.sin(inputs[name]).mean(axis=(1, 2)) for name in self.spec.inputs[head])
         return np.outer(total, np.cos(np.arange(target_of(self.spec).outputs))).astype(np.float32)
-
-
-class Notebook:
-    """Keeps all that the task records, by name."""
-
-    def __init__(self):
-        self.parts = {}
-
-    def sampled(self, head, slots, ts, inputs, facts):
-        self._keep({"ts": ts, **inputs, **facts})
-
-    def labelled(self, head, slots, ts, known_at, labels):
-        self._keep({"labelled_ts": ts, "known_at": known_at, **labels})
-
-    def _keep(self, arrays):
-        for name, array in arrays.items():
-            self.parts.setdefault(name, []).append(array.copy())
-
-    def __getitem__(self, name):
-        return np.concatenate(self.parts[name])
 
 
 def recorded(events, spec):

@@ -4,6 +4,7 @@ import torch
 from polars.testing import assert_frame_equal
 
 from tests.bars.market import walk
+from tests.inputs import frame_of
 from tickvane.adapters.bundle import write_bundle
 from tickvane.app.cli import main
 from tickvane.values.manifest import MAIN
@@ -29,7 +30,7 @@ def bundle(tmp_path):
 
 def replayed(bundle):
     source, out = bundle.parent / "bars.csv", bundle.parent / "forecasts.parquet"
-    pl.DataFrame({"symbol": BARS.symbols, "ts": BARS.ts, **BARS.columns}).write_csv(source)
+    frame_of(BARS).write_csv(source)
     command = ["replay", source, "--task", "bars", "--model", bundle, "--out", out]
     assert main(list(map(str, command))) == 0
     return pl.read_parquet(out).with_columns(pl.col("ts").dt.epoch("ms"))

@@ -4,11 +4,11 @@ import asyncio
 import json
 import time
 
-import polars as pl
 import pytest
 from confluent_kafka import Producer
 
 from tests.codec.wire import QUOTE, T0, decode, rows
+from tests.inputs import frame_of
 from tickvane.adapters.codec import decode_history, history_symbol
 from tickvane.adapters.kafka.cluster import Cluster
 from tickvane.adapters.kafka.topics import ensure_topics
@@ -41,7 +41,7 @@ def topic(brokers, name):
 
 
 def saved(events, folder):
-    frame = pl.DataFrame({"symbol": events.symbols, "ts": events.ts, **events.columns})
+    frame = frame_of(events)
     frame.fill_nan(None).write_parquet(folder / "in.parquet")
     return folder / "in.parquet"
 

@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 
 from tests.bars.market import Mixer, walk
 from tests.codec.wire import items, records
+from tests.inputs import frame_of
 from tickvane.adapters.codec import Decoder, encode_forecasts
 from tickvane.adapters.files import write_forecasts
 from tickvane.adapters.runtime import load_model
@@ -43,7 +44,7 @@ def run(capsys):
 
 
 def table(events):
-    return pl.DataFrame({"symbol": events.symbols, "ts": events.ts, **events.columns})
+    return frame_of(events)
 
 
 def blocks(language):

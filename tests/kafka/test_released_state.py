@@ -14,6 +14,7 @@ import polars as pl
 import pytest
 
 from tests.bars.market import Mixer, walk
+from tests.inputs import frame_of
 from tickvane.adapters.kafka.batches import Messages
 from tickvane.adapters.kafka.cluster import Cluster, Partition
 from tickvane.adapters.kafka.reader import Reader
@@ -102,7 +103,7 @@ async def store_sample(brokers, task):
             "volume": market.volume_bars(2, 9 * 48, bar_ms=1_800_000),
             "bars": walk(2, 400, seed=0),
         }[task]
-        pl.DataFrame({"symbol": made.symbols, "ts": made.ts, **made.columns}).write_parquet(saved)
+        frame_of(made).write_parquet(saved)
     events, engine = events_of(task), new_engine(task)
     offset = len(events) - KEPT_BACK
     engine.ingest(events[:offset])

@@ -4,11 +4,11 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 import pytest
 import torch
 
 from tests.bars.market import walk
+from tests.inputs import frame_of
 from tests.offline import users
 from tickvane.adapters.runtime import head_shapes, load_model
 from tickvane.app.cli import main
@@ -176,7 +176,7 @@ def test_an_onnx_file_with_a_frozen_batch_is_refused(export, saved, tmp_path):
 def test_a_wrong_unit_is_pointed_out(export, saved, tmp_path, capsys):
     export(*saved(users.PlainLstm)[1], *STATED, "--unit", "price")
     events, file = quotes(2, 2000), str(tmp_path / "quotes.parquet")
-    pl.DataFrame({"symbol": events.symbols, "ts": events.ts, **events.columns}).write_parquet(file)
+    frame_of(events).write_parquet(file)
     given = [file, "--model", str(tmp_path / "b")]
     assert main(["replay", *given, "--task", "price", "--out", str(tmp_path / "f.csv")]) == 0
     assert "the right --unit?" in capsys.readouterr().err

@@ -6,9 +6,9 @@ import shlex
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 import pytest
 
+from tests.inputs import SHORT_TRAINING, frame_of
 from tickvane.adapters.runtime import load_model
 from tickvane.app.cli import main
 from tickvane.values.errors import TickvaneError
@@ -17,13 +17,12 @@ from tickvane_export.arrays import training_arrays
 from tickvane_loadtest.market import quotes
 
 PAGE = Path(__file__).parents[2] / "docs" / "training.md"
-SHORT = ["--max-steps", "30", "--seeds", "1", "--folds", "0"]
 
 
 @pytest.fixture
 def file(tmp_path):
     events = quotes(2, 3000)
-    table = pl.DataFrame({"symbol": events.symbols, "ts": events.ts, **events.columns})
+    table = frame_of(events)
     table.fill_nan(None).write_parquet(tmp_path / "quotes.parquet")
     return tmp_path / "quotes.parquet"
 
@@ -39,7 +38,7 @@ def test_the_examples_run(file, monkeypatch):
         else:
             for line in code.replace("\\\n", "").splitlines():
                 _, *words = shlex.split(line)
-                assert main(words + SHORT * (words[0] == "train")) == 0
+                assert main(words + SHORT_TRAINING * (words[0] == "train")) == 0
     assert json.loads(Path("reports/price/report.json").read_text())["verdict"]
     assert load_model("price", Path("models/mine")).spec.unit == "bps"
 

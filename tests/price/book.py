@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from tests.inputs import frame_of
 from tests.tasks.harness import Notebook, table
 from tickvane.engine.engine import Engine
 from tickvane.tasks.base import Lineup
@@ -83,5 +84,5 @@ def outcomes(events):
     """Each tick's label, worked out without the engine, for quotes with no gaps."""
     mid = (pl.col("bid") + pl.col("ask")) / 2
     ahead = mid.rolling_mean(HORIZON).shift(-HORIZON).over("symbol")
-    quotes = pl.DataFrame({"symbol": events.symbols, "ts": events.ts, **events.columns})
+    quotes = frame_of(events)
     return quotes.select("symbol", "ts", outcome=ahead - mid).drop_nulls()

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from tests.inputs import frame_of
 from tickvane.adapters.runtime import load_model
 from tickvane.app.replay import replay
 from tickvane.tasks.base import Lineup
@@ -13,11 +14,7 @@ from tickvane_loadtest.faults.compare import compare
 def replayed(events, output="price"):
     task = OUTPUT_TASK[output]
     made = replay(events, {task: Lineup(load_model(task))}, EngineOptions())
-    return pl.concat(
-        pl.DataFrame({"symbol": f.symbols, "ts": f.ts, **f.columns})
-        for f in made
-        if f.output == output
-    )
+    return pl.concat(frame_of(f) for f in made if f.output == output)
 
 
 def assert_as_replay(rig, events, *outputs):

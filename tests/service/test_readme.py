@@ -7,15 +7,15 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from tests.inputs import SHORT_TRAINING, frame_of
 from tickvane.app.cli import main
 from tickvane_loadtest import market
 
 ROOT = Path(__file__).parents[2]
-SHORT = ["--max-steps", "30", "--seeds", "1", "--folds", "0"]
 
 
 def save(events, file, *columns):
-    table = pl.DataFrame({"symbol": events.symbols, "ts": events.ts, **events.columns})
+    table = frame_of(events)
     table.select("symbol", "ts", *columns).write_csv(file)
 
 
@@ -30,7 +30,7 @@ def test_the_examples_run(rig, brokers, name, tmp_path, monkeypatch, capsys):
         if words[-1] == "&":
             rig.start(["-m", "tickvane", *words[:-1]])
         else:
-            assert main(words + SHORT * (words[0] == "train")) == 0, line
+            assert main(words + SHORT_TRAINING * (words[0] == "train")) == 0, line
     assert len(re.findall(r"price +SIM\d +mid", capsys.readouterr().out)) == 5
     assert pl.read_csv("forecasts.csv").height > 5000
     assert pl.read_csv("plans.csv").height > 300

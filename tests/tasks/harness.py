@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 import polars as pl
 
+from tests.inputs import frame_of
 from tickvane.values.manifest import MAIN
 
 
@@ -30,10 +31,5 @@ class Notebook:
 
 def table(batches):
     """Forecasts of any kinds, each symbol's of each kind in the order made."""
-    frames = [
-        pl.DataFrame({"symbol": batch.symbols, "ts": batch.ts, **batch.columns}).with_columns(
-            output=pl.lit(batch.output)
-        )
-        for batch in batches
-    ]
+    frames = [frame_of(batch).with_columns(output=pl.lit(batch.output)) for batch in batches]
     return pl.concat(frames, how="diagonal").sort("output", "symbol", maintain_order=True)

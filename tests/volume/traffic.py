@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
+from tests.inputs import frame_of
 from tickvane.adapters.runtime import load_model
 from tickvane.app.replay import run_through
 from tickvane.engine.engine import Engine
@@ -99,11 +100,7 @@ class Desk:
         return other
 
     def table(self, output):
-        frames = [
-            pl.DataFrame({"symbol": batch.symbols, "ts": batch.ts, **batch.columns})
-            for batch in self.made
-            if batch.output == output
-        ]
+        frames = [frame_of(batch) for batch in self.made if batch.output == output]
         return pl.concat(frames).sort("symbol", maintain_order=True) if frames else pl.DataFrame()
 
     @property

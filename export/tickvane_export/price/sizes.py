@@ -4,17 +4,15 @@ python -m tickvane_export.price.sizes DATA
 """
 
 import argparse
-from functools import partial
 from pathlib import Path
 
 from tickvane.adapters.runtime import OnnxModel
 from tickvane.values.manifest import MAIN
-from tickvane_export.graphs.bundling import bundle_modules, examples_from
-from tickvane_export.graphs.convert import PARITY_BATCHES
-from tickvane_export.graphs.tuning import cpu_seconds
+from tickvane_export.graphs.bundling import bundle_modules
 from tickvane_export.price.recipe import PriceRecipe
 from tickvane_export.price.starter import FILE, FIRST_TEST_DAY, read_quotes
 from tickvane_export.protocol import open_study
+from tickvane_export.study import microseconds_a_row
 from tickvane_export.trainer import fit
 
 _SIZES = ((4, 32), (8, 64), (16, 64), (32, 128))
@@ -34,8 +32,8 @@ def main() -> None:
         model = OnnxModel(bundle_modules("sized", study.spec, {MAIN: (module, valid)}, {}), "cpu")
         error = objective.errors(valid, valid.predict(model.run)).sum()
         skill = 1 - error / (valid["outcome"] ** 2).sum()
-        cost = cpu_seconds(partial(model.run, examples_from(valid)))[0] / PARITY_BATCHES[-1]
-        print(f"{hidden:6}{dense:7}{skill:19.2%}{cost * 1e6:20.2f}", flush=True)
+        cost = microseconds_a_row(model.run, valid)
+        print(f"{hidden:6}{dense:7}{skill:19.2%}{cost:20.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
-from tickvane.app.diagnosis import ABSURD_SKILL, WRONG_UNIT
+from tickvane.app.diagnosis import unit_doubts
 from tickvane.values.manifest import MAIN
 from tickvane_export import scoring
 from tickvane_export.recipe import Section
@@ -40,8 +40,7 @@ def summarise(study: Study, sections: Sequence[Section]) -> dict[str, Any]:
         f"the {heads[head]['reference']}. Do not rely on it."
         for head in sorted(failed - {MAIN})
     ]
-    if study.spec.origin == "user" and heads[MAIN]["skill"] < ABSURD_SKILL:
-        notes.append(WRONG_UNIT)
+    notes += unit_doubts(study.spec, heads[MAIN]["skill"])
     report = {
         "verdict": "no signal" if study.deciding & failed else "signal",
         **{key: heads[MAIN][key] for key in ("skill", "low", "high", "reference")},

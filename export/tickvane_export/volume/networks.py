@@ -69,7 +69,6 @@ class GatedPlan(nn.Module):
 
     Leads are blended as volumes, not as logarithms, or sparse traffic's total would be too low.
     The profile leaves out bursts, so a noisy series' plan may also be raised a little.
-
     """
 
     def __init__(self, samples: Samples) -> None:

@@ -12,7 +12,7 @@ from platformdirs import user_cache_path
 from tickvane.values.errors import TickvaneError
 
 KAFKA_VERSION = "4.2.1"
-"""4.3 and 4.4.0 can drop a transaction's markers when a broker restarts (KAFKA-20734)."""
+"""4.3.2 and 4.4.0 can drop a transaction's markers when a broker restarts (KAFKA-20734)."""
 _ARTIFACTS = f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}+org.slf4j:slf4j-simple:1.7.36"
 _JAVA_FLAGS = (
     "-Xms256m",

@@ -12,8 +12,16 @@ from tickvane.values.market import DAY_MS
 from tickvane.values.names import Output
 from tickvane.values.regroup import rows_by_symbol
 
-ABSURD_SKILL = -10.0
-WRONG_UNIT = "The model's errors dwarf those of no change: was it exported with the right --unit?"
+_ABSURD_SKILL = -10.0
+
+
+def unit_doubts(spec: ModelSpec, uncorrected_skill: float) -> list[str]:
+    """A sentence if a user's model errs so far that its stated unit is probably wrong."""
+    if spec.origin == "user" and uncorrected_skill < _ABSURD_SKILL:
+        return [
+            "The model's errors dwarf those of no change: was it exported with the right --unit?"
+        ]
+    return []
 
 
 def explain(

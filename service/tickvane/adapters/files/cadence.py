@@ -14,7 +14,6 @@ STRAY_SHARE = 0.05
 _JITTER_MS = 2000
 _ENOUGH = 20
 """Fewer rows than this can have a rhythm by chance."""
-_STEP = pl.col("ts").diff().over("symbol")
 
 
 def as_bars(
@@ -27,15 +26,16 @@ def as_bars(
     if own := frame["bar_ms"].drop_nans().unique().to_list():
         return frame, int(own[0]) if len(own) == 1 and is_bar_length(own[0]) else None
     gridded = _on_whole_minutes(frame)
-    if gridded is None or not _has_one_value_a_step(gridded):
-        _refuse_coarser(frame, stated_ms or MINUTE_MS)
+    step = _steps(frame if gridded is None else gridded)
+    if gridded is None or not _has_one_value_a_step(gridded, step):
+        unrounded = step if gridded is None or gridded is frame else _steps(frame)
+        _refuse_coarser(unrounded, stated_ms or MINUTE_MS)
         summary.note("each row is one transaction")
         return frame, None
-    step = gridded.select(_STEP).to_series()
     steps = step.filter(step > 0).sort()
     bar_ms = int(steps[int(STRAY_SHARE * len(steps))])
     if stated_ms:
-        _refuse_coarser(gridded, stated_ms)
+        _refuse_coarser(step, stated_ms)
         bar_ms = min(bar_ms, stated_ms)
     if not is_bar_length(bar_ms):
         raise _unfit(bar_ms)
@@ -49,6 +49,11 @@ def as_bars(
     return gridded.filter(~repeats).with_columns(bar_ms=float(bar_ms)), bar_ms
 
 
+def _steps(frame: pl.DataFrame) -> pl.Series:
+    """The time from each row back to the last of its symbol."""
+    return frame.select(pl.col("ts").diff().over("symbol")).to_series()
+
+
 def _on_whole_minutes(frame: pl.DataFrame) -> pl.DataFrame | None:
     """The rows, if they are stamped on the minute, as exactly as a scheduled job would."""
     nearest = (frame["ts"] + MINUTE_MS // 2) // MINUTE_MS * MINUTE_MS
@@ -59,23 +64,19 @@ def _on_whole_minutes(frame: pl.DataFrame) -> pl.DataFrame | None:
     return frame.with_columns(ts=nearest) if punctual else None
 
 
-def _has_one_value_a_step(frame: pl.DataFrame) -> bool:
+def _has_one_value_a_step(frame: pl.DataFrame, step: pl.Series) -> bool:
     """Overlapping exports repeat times, and volumes with them. Transactions stamped to the minute
     repeat times too, and their volumes change within a minute as they do between two."""
-    changed = pl.col("volume").diff().over("symbol") != 0
-    steps, repeats, clashes, varied = frame.select(
-        steps=(_STEP > 0).sum(),
-        repeats=(_STEP == 0).sum(),
-        clashes=((_STEP == 0) & changed).sum(),
-        varied=changed.filter(_STEP > 0, pl.col("volume") > 0).mean().fill_null(0),
-    ).row(0)
-    copies = clashes <= STRAY_SHARE * repeats and varied > 0.5
-    return bool(steps and (copies or repeats <= STRAY_SHARE * len(frame)))
+    changed = frame.select(pl.col("volume").diff().over("symbol") != 0).to_series()
+    later, repeated = step > 0, step == 0
+    repeats, clashes = int(repeated.sum()), int((repeated & changed).sum())
+    varied = changed.filter(later & (frame["volume"] > 0))
+    copies = clashes <= STRAY_SHARE * repeats and varied.sum() > len(varied) / 2
+    return bool(later.any() and (copies or repeats <= STRAY_SHARE * len(frame)))
 
 
-def _refuse_coarser(frame: pl.DataFrame, bar_ms: int) -> None:
+def _refuse_coarser(step: pl.Series, bar_ms: int) -> None:
     """Rows that come like clockwork, and more seldom than bars, would leave most bars empty."""
-    step = frame.select(_STEP).to_series()
     steps = step.filter(step > _JITTER_MS)
     if len(steps) < _ENOUGH:
         return

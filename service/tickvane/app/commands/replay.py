@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _engine_lines(tally: dict[str, float], output: Output, spec: "ModelSpec") -> list[str]:
-    from tickvane.app.diagnosis import ABSURD_SKILL, WRONG_UNIT
+    from tickvane.app.diagnosis import unit_doubts
 
     lines = [
         f"{tally[name]:,.0f} {meaning}"
@@ -67,11 +67,7 @@ def _engine_lines(tally: dict[str, float], output: Output, spec: "ModelSpec") ->
         skill = 1 - tally["error"] / tally["baseline_error"]
         covered = f", {tally['covered'] / tally['scored']:.1%} in bounds" * (output != "bars")
         lines.append(f"scored {tally['scored']:,.0f}: skill {skill:.1%} over no change{covered}")
-        if (
-            spec.origin == "user"
-            and 1 - tally["raw_error"] / tally["baseline_error"] < ABSURD_SKILL
-        ):
-            lines.append(WRONG_UNIT)
+        lines += unit_doubts(spec, 1 - tally["raw_error"] / tally["baseline_error"])
     return lines
 
 

@@ -88,7 +88,7 @@ class Session:
             await self._publisher.room()
             if self.engine.has_deferred():
                 self._deferred.set()
-            records = await self.reader.read(wait_ms=1000)
+            records = await self.reader.read()
             if len(records):
                 await self._handle(records)
             elif self.reader.position != self._position[0]:
